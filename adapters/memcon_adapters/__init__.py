@@ -1,0 +1,1 @@
+"""Backends, agent frameworks and telemetry for memcon_async, each behind its own extra."""

@@ -1,0 +1,1 @@
+"""A learned controller for the memory of async LLM agents."""

@@ -1,0 +1,30 @@
+"""States, actions, rewards, policies and estimates. Nothing here does I/O or awaits."""
+
+from memcon_async.learning._baselines import FixedPolicy, RandomPolicy
+from memcon_async.learning._lift import Lift, lift
+from memcon_async.learning._named import policy_named
+from memcon_async.learning._paper import PAPER_ACTIONS, Reward, StateKey
+from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
+from memcon_async.learning._thompson import THOMPSON_ACTIONS, ThompsonPolicy
+from memcon_async.learning._ucb import UCBPolicy
+
+__all__ = [
+    "PAPER_ACTIONS",
+    "THOMPSON_ACTIONS",
+    "Action",
+    "Belief",
+    "Choice",
+    "Draw",
+    "FixedPolicy",
+    "Lift",
+    "Policy",
+    "RandomPolicy",
+    "Result",
+    "Reward",
+    "Situation",
+    "StateKey",
+    "ThompsonPolicy",
+    "UCBPolicy",
+    "lift",
+    "policy_named",
+]

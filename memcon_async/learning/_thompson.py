@@ -1,65 +1,209 @@
-"""The default learner: Thompson sampling from explicit probabilities."""
+"""The default learner: Thompson sampling over a shared model, from explicit probabilities."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from random import Random
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from memcon_async.learning._paper import PAPER_ACTIONS, PLAN_ONLY, Reward
-from memcon_async.learning._policy import Choice, Draw, Policy, Result, Situation
-
-THOMPSON_ACTIONS = (
-    *(
-        replace(action, fresh=action.name == "re_retrieve")
-        for action in PAPER_ACTIONS
-        if action.maintenance is None
-    ),
+from memcon_async.errors import UsageError
+from memcon_async.learning._contexts import GOAL_PREFIX, Contexts, discrete_state
+from memcon_async.learning._fingerprint import fingerprint
+from memcon_async.learning._model import Floats, RewardModel
+from memcon_async.learning._paper import (
+    PAPER_ACTIONS,
+    PAPER_REWARD,
     PLAN_ONLY,
+    Reward,
+    checked_actions,
+    checked_number,
 )
-_NOISE = np.random.default_rng(0).standard_normal((128, len(THOMPSON_ACTIONS)))
+from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
+
+_PRIORS = {"noop": 0.25, "plan_only": 0.4}
+THOMPSON_ACTIONS = tuple(
+    replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
+    for action in (*PAPER_ACTIONS, PLAN_ONLY)
+    if action.maintenance is None
+)
+_REWARD = Reward(pays_failing_fast=False)
+_VERSION = 1  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
+_SAMPLES = 256
+# Plain Thompson sampling explores too long for a few hundred tasks. Samples are drawn closer to
+# the mean, and moved up by a part of the standard deviation so that doubt still earns a try.
+_SPREAD, _OPTIMISM = 0.3, 1.0
+_TOKEN_SCALE, _TOKEN_WINDOW = 250, 50
+_MAX_ROWS = 16
 
 
 class ThompsonPolicy(Policy):
-    """Draws each action as often as it is likely to be the best."""
+    """Draws each action about as often as it is likely to be the best, net of its tokens.
+
+    Args:
+        token_cost: The reward that a recall of 250 tokens must add to be worth them. The cost is
+            `token_cost * log2(1 + tokens / 250)`; success is worth 1.5 more than failure.
+        floor: The least chance of any available action.
+        half_life: Episodes after which what was learned counts for half. A lasting fall in
+            rewards makes it fade at once.
+        max_contexts: How many goal types, agents and feature values get weights of their own.
+            The commonest do; the rest follow the shared weights.
+        actions: What to choose from. Each starts at its `prior`.
+        reward: Turns a result into a number; see `Reward`. It is rescaled to the paper's range.
+    """
 
     name = "thompson"
-    actions = THOMPSON_ACTIONS
     background_maintenance = True
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        *,
+        token_cost: float = 0.06,
+        floor: float = 0.005,
+        half_life: float = 5000,
+        max_contexts: int = 48,
+        actions: Sequence[Action] = THOMPSON_ACTIONS,
+        reward: Callable[[Result], float] = _REWARD,
+    ) -> None:
+        self.actions = checked_actions(actions)
+        self._token_cost = checked_number("token_cost", token_cost, 0)
+        self._floor = checked_number("floor", floor, 0, 1 / len(self.actions))
+        self._half_life = checked_number("half_life", half_life, 1)
+        self._size = int(checked_number("max_contexts", max_contexts, 4, 256))
+        if not callable(reward):
+            raise UsageError("reward must be a callable, such as Reward()")
+        self._reward = reward
+        self._failure = reward(Result(False, 30))
+        self._span = reward(Result(True, 30)) - self._failure
+        if not 0 < self._span < math.inf:
+            raise UsageError("reward must pay more for a success than for a failure")
+        self._index = {action.name: i for i, action in enumerate(self.actions)}
+        self._priors = np.array([action.prior for action in self.actions])
+        self._normals = _normal_points(len(self.actions))
+        self._jitter = 1e-5 * np.eye(len(self.actions))
+        self._fingerprint = fingerprint(
+            self.name, _VERSION, self._half_life, self._size, self.actions, reward
+        )
         self.load(None)
 
+    @property
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
     def state(self, situation: Situation) -> Sequence[Hashable]:
-        return (situation.goal_type, situation.stuck)
+        """Return the goal type, being stuck and the agent. Features may hold text: not those."""
+        return (situation.goal_type, situation.stuck, situation.agent)
 
     def holds(self, drawn_in: Situation, now: Situation) -> bool:
-        return drawn_in.stuck or not now.stuck
+        """A decision stands until the agent gets stuck or free, or a category changes."""
+        return discrete_state(drawn_in) == discrete_state(now)
 
     def choose(self, situation: Situation, available: Sequence[str], rng: Random) -> Choice:
-        total, count = np.array([self._sums[name] for name in available]).T
-        samples = total / count + _NOISE[:, : len(available)] * 0.6 / np.sqrt(count)
-        wins = np.bincount(samples.argmax(1), minlength=len(available)) / len(_NOISE)
-        chances = (0.01 + (1 - 0.01 * len(available)) * wins).tolist()
+        """Draw an available action. Scores are expected rewards less the cost of the tokens."""
+        names = [name for name in available if name in self._index] or list(self._index)
+        indices = [self._index[name] for name in names]
+        scores, covariance = self._values(situation)
+        hopes = scores + _OPTIMISM * np.sqrt(covariance.diagonal())
+        wins = self._wins(hopes, _SPREAD**2 * covariance, indices)
+        chances = (self._floor + (1 - self._floor * len(names)) * wins).tolist()
         return Choice(
-            rng.choices(available, chances)[0],
-            dict(zip(available, chances, strict=True)),
-            dict(zip(available, (total / count).tolist(), strict=True)),
+            rng.choices(names, chances)[0],
+            dict(zip(names, chances, strict=True)),
+            dict(zip(names, scores.take(indices).tolist(), strict=True)),
         )
 
     def reward(self, result: Result) -> float:
-        return Reward(pays_failing_fast=False)(result)
+        return self._reward(result)
+
+    def credit(self, draws: Sequence[Draw], result: Result) -> list[float]:
+        """Return the reward, less the cost of each decision's average recall."""
+        reward = self.reward(result)
+        return [reward - self._cost(draw.tokens / max(1, draw.recalls)) for draw in draws]
 
     def learn(self, draws: Sequence[Draw], result: Result) -> None:
+        """Learn once for each state that the episode was in, however often it was asked there."""
+        reward = PAPER_REWARD.failure + (self.reward(result) - self._failure) / self._span * (
+            PAPER_REWARD.success - PAPER_REWARD.failure
+        )
+        states: dict[Hashable, tuple[Situation, list[int]]] = {}
         for draw in draws:
-            if sums := self._sums.get(draw.same_as.get(draw.action, draw.action)):
-                sums[0] += self.reward(result)
-                sums[1] += 1
+            i = self._index.get(draw.same_as.get(draw.action, draw.action))
+            if i is None or not draw.teaches:
+                continue
+            states.setdefault(discrete_state(draw.situation), (draw.situation, []))[1].append(i)
+            # Tokens are measured apart from the reward, whose noise would drown them.
+            self._measured[i] = min(self._measured[i] + 1, _TOKEN_WINDOW)
+            gap = draw.tokens / max(1, draw.recalls) - self._tokens[i]
+            self._tokens[i] += gap / self._measured[i]
+        if not states or not math.isfinite(reward):
+            return
+        rows = []
+        for situation, taken in list(states.values())[:_MAX_ROWS]:
+            self._contexts.measure(situation)
+            shares = np.bincount(taken, minlength=len(self.actions)) / len(taken)
+            rows.append((self._contexts.of(situation), shares, reward - shares @ self._priors))
+        self._model.learn(rows)
 
     def dump(self) -> Any:
-        return {name: list(sums) for name, sums in self._sums.items()}
+        return {
+            "model": self._model.dump(),
+            "scales": self._contexts.dump(),
+            "tokens": list(self._tokens),
+            "measured": list(self._measured),
+        }
 
     def load(self, learned: Any) -> None:
-        learned = learned or {a.name: [4 * a.prior, 4.0] for a in self.actions}
-        self._sums: dict[str, list[float]] = {name: list(sums) for name, sums in learned.items()}
+        self._model = RewardModel(self.actions, self._size, self._half_life)
+        if learned is None:
+            self._contexts = Contexts()
+            # A guess, which an action's first recall replaces.
+            self._tokens = [60.0 * a.top_k + 5 * a.insight_k + 30 * a.plan for a in self.actions]
+            self._measured = [0] * len(self.actions)
+        else:
+            self._model.load(learned["model"])
+            self._contexts = Contexts(learned["scales"])
+            self._tokens = list(learned["tokens"])
+            self._measured = list(learned["measured"])
+
+    def beliefs(self) -> list[Belief]:
+        # Nothing has been shown yet at the start, and an action never taken may be impossible.
+        indices = [i for i, a in enumerate(self.actions) if self._measured[i] and not a.fresh]
+        names = [self.actions[i].name for i in indices]
+        beliefs = []
+        for key, evidence in sorted(self._model.evidence().items()):
+            if key.startswith(GOAL_PREFIX) and indices:
+                goal_type = key.removeprefix(GOAL_PREFIX)
+                has_plan = any(self.actions[i].plan for i in indices)
+                values, covariance = self._values(Situation(goal_type, has_plan=has_plan))
+                scores = dict(zip(names, values.take(indices).tolist(), strict=True))
+                best = max(scores, key=scores.__getitem__)
+                rivals = [i for i, action in enumerate(self.actions) if not action.fresh]
+                wins = self._wins(values, covariance, rivals)
+                confidence = float(wins[rivals.index(self._index[best])])
+                beliefs.append(Belief(goal_type, best, scores, confidence, evidence))
+        return beliefs
+
+    def _cost(self, tokens: float) -> float:
+        return self._token_cost * math.log2(1 + tokens / _TOKEN_SCALE)
+
+    def _values(self, situation: Situation) -> tuple[Floats, Floats]:
+        mean, covariance = self._model.predict(self._contexts.of(situation))
+        costs = [self._cost(tokens) for tokens in self._tokens]
+        return self._priors + mean - costs, covariance + self._jitter
+
+    def _wins(self, mean: Floats, covariance: Floats, indices: Sequence[int]) -> Floats:
+        """Return how often each of some actions is the highest, over the fixed sample points."""
+        root = np.linalg.cholesky(covariance).take(indices, 0)
+        samples = self._normals @ root.T + mean.take(indices)
+        return np.bincount(samples.argmax(axis=1), minlength=len(indices)) / _SAMPLES
+
+
+def _normal_points(width: int) -> Floats:
+    """Fixed mirrored points: the probabilities then depend on what was learned and nothing else."""
+    rng, normal = Random(0), NormalDist()
+    half = np.array(
+        [[normal.inv_cdf(rng.random()) for _ in range(width)] for _ in range(_SAMPLES // 2)]
+    )
+    return np.concatenate([half, -half])

@@ -1,0 +1,251 @@
+"""A Bayesian linear model of the reward, in which situations share their evidence.
+
+A situation is a few *contexts*: everything, its goal type, being stuck, its agent, each feature.
+Every context has one weight for each action, and an action's value is the sum of its weights.
+A Kalman filter keeps the joint posterior. How much the contexts differ is not known beforehand,
+so one filter runs for each of a few hypotheses, weighted by how well it has been predicting.
+
+Only products too small for BLAS to start threads may be used here.
+"""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memcon_async.learning._policy import Action
+
+Floats = NDArray[np.floating[Any]]
+Kind = Literal["all", "stuck", "goal", "detail", "feature"]
+
+
+class Context(NamedTuple):
+    """One term of the model. `value` scales its weights."""
+
+    key: str
+    kind: Kind
+    value: float = 1.0
+
+
+EVERYTHING = Context("all", "all")
+
+# Prior standard deviations, in reward, of what a context adds: (to every action, to every action
+# that recalls, to actions with a trait in common, to one action). The columns are the hypotheses:
+# one action suits all; goal types differ; agents and features differ.
+_SPREADS: dict[Kind, tuple[tuple[float, float, float, float], ...]] = {
+    "all": ((0.5, 0.25, 0.10, 0.14), (0.5, 0.18, 0.06, 0.10), (0.5, 0.18, 0.06, 0.10)),
+    "stuck": ((0.4, 0.15, 0.08, 0.20), (0.4, 0.15, 0.08, 0.20), (0.4, 0.15, 0.08, 0.20)),
+    "goal": ((0.25, 0.05, 0.03, 0.03), (0.25, 0.22, 0.10, 0.26), (0.25, 0.15, 0.08, 0.14)),
+    "detail": ((0.15, 0.02, 0.02, 0.02), (0.15, 0.05, 0.04, 0.08), (0.15, 0.05, 0.04, 0.05)),
+    "feature": ((0.15, 0.02, 0.02, 0.02), (0.15, 0.03, 0.02, 0.03), (0.15, 0.22, 0.10, 0.22)),
+}
+_HYPOTHESES = len(_SPREADS["all"])
+_DOUBT = 0.002  # Weight given back to the losing hypotheses at each observation.
+_NOISE, _LEAST_NOISE, _NOISE_RATE = 0.55, 0.15, 0.02  # The variance of a reward about its mean.
+_FADE_EVERY = 16
+_DRIFT = 1 / 15_000  # Variance an episode in whether memory helps at all: its content changes.
+# Page's CUSUM test for rewards that have fallen, in standard deviations, and what an alarm keeps.
+_SLACK, _ALARM, _KEPT = 0.25, 12.0, 0.3
+# The first contexts enter at once. Later ones must recur, so that one-off ids take no room.
+_OPEN_SLOTS, _SIGHTINGS, _MAX_WAITING = 16, 2.5, 512
+
+
+@dataclass(slots=True)
+class _Slot:
+    index: int
+    kind: Kind
+    evidence: float = 0.0
+    shortfall: float = 0.0
+
+
+class RewardModel:
+    """Predicts how far each action's reward lies from its prior, with at most `size` contexts."""
+
+    def __init__(self, actions: Sequence[Action], size: int, half_life: float) -> None:
+        self._width = len(actions)
+        self._size = size
+        self._fade = 0.5 ** (_FADE_EVERY / half_life)
+        recalls = np.array([action.searches or action.plan for action in actions], dtype=float)
+        deepest = max(2, *(action.top_k for action in actions))
+        traits = np.array(
+            [[a.searches, a.plan, max(0, a.top_k - 1) / (deepest - 1)] for a in actions]
+        )
+        # Recalling nothing is the baseline, with no effect of its own. So episodes that had no
+        # memory to recall say nothing against recalling.
+        shapes = np.array(
+            [
+                np.ones((self._width, self._width)),
+                np.outer(recalls, recalls),
+                traits @ traits.T,
+                np.diag(recalls + 1e-3),
+            ]
+        )
+        self._drift = (_DRIFT * _FADE_EVERY * shapes[1]).astype(np.float32)
+        self._priors = {
+            kind: np.einsum("hs,sab->hab", np.square(spreads), shapes).astype(np.float32)
+            for kind, spreads in _SPREADS.items()
+        }
+        self._slots: dict[str, _Slot] = {}
+        self._waiting: dict[str, float] = {}
+        self._mean: Floats = np.zeros((_HYPOTHESES, 0), np.float32)
+        self._covariance: Floats = np.zeros((_HYPOTHESES, 0, 0), np.float32)
+        self._trust: Floats = np.full(_HYPOTHESES, 1 / _HYPOTHESES)
+        self._noise = _NOISE
+        self._episodes = 0
+        self._admit(EVERYTHING, {})
+
+    def evidence(self) -> dict[str, float]:
+        """Return how many decisions, less what has faded, each context's weights rest on."""
+        return {key: slot.evidence for key, slot in self._slots.items()}
+
+    def predict(self, contexts: Sequence[Context]) -> tuple[Floats, Floats]:
+        """Return the mean and covariance of the actions' values. Unknown contexts add nothing."""
+        indices, values = self._locate(contexts)
+        shape = (_HYPOTHESES, len(self._slots), self._width)
+        means = values @ self._mean.reshape(shape).take(indices, 1)
+        rows = self._covariance.reshape(*shape[:2], -1).take(indices, 1)
+        summed = np.einsum("k,hkj->hj", values, rows).reshape(_HYPOTHESES, self._width, *shape[1:])
+        covariances = values @ summed.take(indices, 2)
+        mean = self._trust @ means
+        apart = means - mean
+        within = self._trust @ covariances.reshape(_HYPOTHESES, -1)
+        return mean, within.reshape(self._width, -1) + (apart.T * self._trust) @ apart
+
+    def learn(self, rows: Sequence[tuple[Sequence[Context], Floats, float]]) -> None:
+        """Learn from one episode: rows of contexts, each action's share, and the value seen."""
+        present = {context.key: context for contexts, _, _ in rows for context in contexts}
+        for context in present.values():
+            if context.key not in self._slots:
+                self._admit(context, present)
+        surprises: dict[str, float] = {}
+        for contexts, shares, value in rows:
+            surprise = self._observe(contexts, shares, value)
+            for context in contexts:
+                if slot := self._slots.get(context.key):
+                    slot.evidence += 1
+                    surprises.setdefault(context.key, surprise)
+        for key, surprise in surprises.items():
+            slot = self._slots[key]
+            slot.shortfall = max(0.0, slot.shortfall - surprise - _SLACK)
+            if slot.shortfall > _ALARM:
+                self._start_over(list(self._slots.values()) if slot.kind == "all" else [slot])
+        self._episodes += 1
+        if self._episodes % _FADE_EVERY == 0:
+            self._age()
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "slots": [[key, asdict(slot)] for key, slot in self._slots.items()],
+            "waiting": [list(pair) for pair in self._waiting.items()],
+            "mean": _pack(self._mean),
+            "covariance": _pack(self._covariance),
+            "trust": self._trust.tolist(),
+            "noise": self._noise,
+            "episodes": self._episodes,
+        }
+
+    def load(self, learned: Mapping[str, Any]) -> None:
+        self._slots = {key: _Slot(**slot) for key, slot in learned["slots"]}
+        self._waiting = dict(learned["waiting"])
+        self._mean = _unpack(learned["mean"]).reshape(_HYPOTHESES, -1)
+        self._covariance = _unpack(learned["covariance"]).reshape(*self._mean.shape, -1)
+        self._trust = np.array(learned["trust"])
+        self._noise = learned["noise"]
+        self._episodes = learned["episodes"]
+
+    def _locate(self, contexts: Sequence[Context]) -> tuple[NDArray[np.intp], Floats]:
+        known = [context for context in contexts if context.key in self._slots]
+        return (
+            np.array([self._slots[context.key].index for context in known]),
+            np.array([context.value for context in known], np.float32),
+        )
+
+    def _span(self, slot: _Slot) -> slice:
+        return slice(slot.index * self._width, (slot.index + 1) * self._width)
+
+    def _observe(self, contexts: Sequence[Context], shares: Floats, value: float) -> float:
+        """Take one Kalman step, and return the error in standard deviations of a typical reward."""
+        indices, values = self._locate(contexts)
+        dense = np.zeros((len(self._slots), self._width), np.float32)
+        dense[indices] = values[:, None] * shares
+        x = dense.ravel()
+        (used,) = x.nonzero()
+        gain = np.einsum("k,hkj->hj", x[used], self._covariance.take(used, 1))
+        variance = gain @ x + np.float32(self._noise)
+        error = np.float32(value) - self._mean @ x
+        deviation = np.sqrt(variance)
+        gain /= deviation[:, None]
+        score = error / deviation
+        self._mean += gain * score[:, None]
+        self._covariance -= np.einsum("hi,hj->hij", gain, gain)
+
+        missed = float(self._trust @ error)
+        self._noise = max(_LEAST_NOISE, self._noise + _NOISE_RATE * (missed**2 - self._noise))
+        trust = self._trust * np.exp(-0.5 * np.minimum(score * score, 50)) / deviation
+        self._trust = trust * ((1 - _DOUBT) / trust.sum()) + _DOUBT / _HYPOTHESES
+        return float(missed / max(_NOISE, self._noise) ** 0.5)
+
+    def _admit(self, context: Context, present: Mapping[str, Context]) -> None:
+        """Give a context weights, if there is room or it is far commoner than one that has."""
+        sightings = self._waiting.pop(context.key, 0.0) + 1
+        index, needed = len(self._slots), _SIGHTINGS * (len(self._slots) >= _OPEN_SLOTS)
+        rarest = None
+        if index == self._size and sightings >= needed:
+            idle = (key for key in self._slots if key not in present)
+            rarest = min(idle, key=lambda key: self._slots[key].evidence, default=None)
+            needed += np.inf if rarest is None else 2 * self._slots[rarest].evidence
+        if sightings < needed:
+            self._waiting[context.key] = sightings
+            if len(self._waiting) > _MAX_WAITING:
+                del self._waiting[next(iter(self._waiting))]
+            return
+        if rarest is None:
+            grown = (0, self._width)
+            self._mean = np.pad(self._mean, ((0, 0), grown))
+            self._covariance = np.pad(self._covariance, ((0, 0), grown, grown))
+        else:
+            index = self._slots.pop(rarest).index
+        slot = self._slots[context.key] = _Slot(index, context.kind)
+        self._relax(slot, 0.0)
+        slot.evidence = sightings - 1
+
+    def _relax(self, slot: _Slot, kept: float) -> None:
+        """Move a context's weights back towards their prior."""
+        span = self._span(slot)
+        self._mean[:, span] *= kept
+        self._covariance[:, span] *= kept
+        self._covariance[:, :, span] *= kept
+        self._covariance[:, span, span] += (1 - kept**2) * self._priors[slot.kind]
+        slot.evidence *= kept
+
+    def _start_over(self, slots: Sequence[_Slot]) -> None:
+        """Doubt which action is best, but not how hard the tasks are."""
+        for slot in slots:
+            weights = self._mean[:, self._span(slot)]
+            level = weights.mean(axis=1, keepdims=True)
+            self._relax(slot, _KEPT)
+            weights += (1 - _KEPT) * level
+            slot.shortfall = 0.0
+        self._trust = (self._trust + 1 / _HYPOTHESES) / 2
+
+    def _age(self) -> None:
+        """`_relax` every context a little, in one pass."""
+        self._mean *= self._fade
+        self._covariance *= self._fade**2
+        for slot in self._slots.values():
+            span = self._span(slot)
+            self._covariance[:, span, span] += (1 - self._fade**2) * self._priors[slot.kind]
+            slot.evidence *= self._fade
+        self._covariance[:, : self._width, : self._width] += self._drift
+        self._waiting = {key: count * self._fade for key, count in self._waiting.items()}
+
+
+def _pack(array: Floats) -> str:
+    return base64.b64encode(array.astype("<f4").tobytes()).decode()
+
+
+def _unpack(text: str) -> Floats:
+    return np.frombuffer(base64.b64decode(text), "<f4").astype(np.float32)

@@ -1,12 +1,20 @@
-"""Turning a run or a lesson into a memory."""
+"""Turning a run or a lesson into a memory. This is done once, when it is written."""
 
-import re
+import unicodedata
 from collections.abc import Sequence
 from hashlib import blake2b
+from typing import Any
 
 from ._actions import is_thought
+from ._condense import fit, prune, size
+from ._goals import wording
+from ._lessons import find_fixes
+from ._moves import Move, read_moves
+from ._plans import outline
 from ._records import Memory, Origin, Step
-from ._render import clip
+
+_LONGEST_TASK = 16_000
+_SHORT_RUN_CHARACTERS = 600
 
 
 def run_memory(
@@ -19,20 +27,68 @@ def run_memory(
     goal_type: str | None,
     origin: Origin,
 ) -> Memory:
-    """Condense a run."""
-    content = repr((task, goal_type, success, [(s.action, s.observation) for s in steps]))
-    key = blake2b(content.encode(), digest_size=16).hexdigest()
-    acted = [s for s in steps if not is_thought(s.action)][-20:]
-    kept = tuple(Step(clip(s.action, 200), clip(s.observation, 200), s.agent) for s in acted)
-    notes = {"plan": [re.sub(r"(\w+) \d+\b", r"[\1]", s.action) for s in kept]}
-    return Memory(
-        id, scope, "episode", task[:16000], key, origin, goal_type, success, kept, (), notes
-    )
+    """Condense a run, and note what plans, goal types and insights need from it."""
+    text = task[:_LONGEST_TASK]
+    task_words = wording(text).content
+    acted = [step for step in steps if not is_thought(step.action)]
+    moves = read_moves(acted, success=success)
+    kept = prune(moves, task_words, success=success) if moves else []
+
+    whole = len(kept) == len(acted)
+    short = whole and (not acted or size(steps) <= _SHORT_RUN_CHARACTERS)
+    condensed = fit(steps if short else [move.step for move in kept], success=success, whole=whole)
+
+    notes = _notes(kept, task_words) if success else _notes_on_failure(moves, kept, task_words)
+    if fixes := find_fixes(moves, success=success):
+        notes["fixes"] = fixes
+    key = _digest(task, steps, success=success, goal_type=goal_type)
+    return Memory(id, scope, "episode", text, key, origin, goal_type, success, condensed, (), notes)
 
 
 def insight_memory(
     id: str, scope: str, text: str, *, origin: Origin, sources: Sequence[str] = ()
 ) -> Memory:
-    """Wrap a lesson."""
-    key = blake2b(" ".join(text.casefold().split()).encode(), digest_size=16).hexdigest()
-    return Memory(id, scope, "insight", text, key, origin, sources=tuple(sources))
+    """Wrap a lesson. Copies that differ only in case and spacing share a key."""
+    return Memory(id, scope, "insight", text, insight_key(text), origin, sources=tuple(sources))
+
+
+def insight_key(text: str) -> str:
+    """The digest of a lesson's words."""
+    folded = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return blake2b(folded.encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def _digest(task: str, steps: Sequence[Step], *, success: bool, goal_type: str | None) -> str:
+    digest = blake2b(repr((success, goal_type)).encode(), digest_size=16)
+    texts = [task, *[text for step in steps for text in (step.action, step.observation)]]
+    digest.update(repr(list(map(len, texts))).encode())
+    for start in range(0, len(texts), 32):
+        digest.update("".join(texts[start : start + 32]).encode(errors="replace"))
+    return digest.hexdigest()
+
+
+def _notes(kept: list[Move], task_words: frozenset[str]) -> dict[str, Any]:
+    sound = [move for move in kept if not (move.trouble and move.erred)]
+    steps, marks, details = outline(sound, task_words)
+    verbs = task_words.intersection([word for move in sound for word in move.act.verb_words])
+    objects = task_words.intersection([word for move in sound for word in move.act.object_words])
+    return {
+        "plan": steps,
+        "marks": marks,
+        "details": details,
+        "verbs": sorted(verbs),
+        "arguments": sorted(objects - verbs),
+    }
+
+
+def _notes_on_failure(
+    moves: list[Move], kept: list[Move], task_words: frozenset[str]
+) -> dict[str, Any]:
+    _, marks, details = outline([move for move in kept if not move.void], task_words)
+    worked = {move.act.verb for move in moves if not move.trouble}
+    refused = {m.act.template: m for m in moves if m.trouble and m.act.verb not in worked}
+    balked = []
+    for move in list(refused.values())[-4:]:
+        _, deed, detail = outline([move], task_words)
+        balked += detail or deed
+    return {"marks": marks, "details": details, "balked": balked}

@@ -1,0 +1,214 @@
+"""Condensing a run: loops, refusals and dead ends go, and what is left is cut to size.
+
+A step goes only on evidence from the run itself. Where there is none, it stays.
+"""
+
+from collections.abc import Sequence
+
+from ._actions import NUMBERED
+from ._moves import Move
+from ._records import Step
+from ._render import GAP, clip
+
+MOST_STEPS = 30
+MOST_CHARACTERS = 3000
+
+_MOST_STEPS_OF_FAILURE = 10
+_LONGEST_LOOP = 6
+_OBSERVATION_SIZES = (400, 200, 120, 80, 50, 30)
+
+
+def prune(moves: list[Move], task_words: frozenset[str], *, success: bool) -> list[Move]:
+    """The moves that led to the run's end. A failure also keeps what it was last refused."""
+    kept = _without_loops([m for m in moves[:-1] if not (m.void or m.aside)] + moves[-1:])
+    if any(move.look for move in kept):
+        kept = _without_dead_ends(_without_detours(kept, task_words), task_words)
+        kept = _without_loops(kept)
+    elif any(move.act.call for move in kept):
+        kept = _without_idle_calls(kept)
+    if not success:
+        refused = [move for move in moves if move.void][-1:]
+        last = {(m.step.action, m.reply): m for m in [*refused, *kept]}
+        chosen = set(last.values())
+        kept = [move for move in moves if move in chosen]
+    return kept
+
+
+def fit(steps: Sequence[Step], *, success: bool, whole: bool) -> tuple[Step, ...]:
+    """Bound the steps in number and size. `whole` says that none has been dropped so far."""
+    most = MOST_STEPS if success or whole else _MOST_STEPS_OF_FAILURE
+    if len(steps) > most:
+        steps = [*steps[: most // 3], GAP, *steps[most // 3 - most + 1 :]]
+    if size(steps) <= MOST_CHARACTERS:
+        return tuple(steps)
+    for limit in _OBSERVATION_SIZES:
+        cut = tuple(
+            Step(clip(s.action, 2 * limit), clip(s.observation, limit), s.agent, s.failed)
+            for s in steps
+        )
+        if size(cut) <= MOST_CHARACTERS * 2 // 3:
+            break
+    return cut
+
+
+def size(steps: Sequence[Step]) -> int:
+    """The characters in the steps' actions and observations."""
+    return sum([len(step.action) + len(step.observation) for step in steps])
+
+
+def _without_loops(moves: list[Move]) -> list[Move]:
+    """Keep one turn of any stretch that repeats at once with the same replies."""
+    marks = [(move.step.action, move.reply, move.step.agent) for move in moves]
+    if len(set(marks)) == len(marks):
+        return moves
+    kept: list[Move] = []
+    seen = []
+    for move, mark in zip(moves, marks, strict=True):
+        kept.append(move)
+        seen.append(mark)
+        for period in range(1, min(_LONGEST_LOOP, len(seen) // 2) + 1):
+            if seen[-period - 1] == mark and seen[-period:] == seen[-2 * period : -period]:
+                del kept[-2 * period : -period], seen[-period:]
+                break
+    return kept
+
+
+def _without_detours(moves: list[Move], task_words: frozenset[str]) -> list[Move]:
+    """Drop what was done to the wrong thing, and what was done and then undone."""
+    chains: dict[str, list[Move]] = {}
+    for move in moves:
+        if len(move.act.things) > 1:
+            chains.setdefault(move.act.things[0], []).append(move)
+    named = {
+        thing for thing, chain in chains.items() if is_named(chain[0].act.names[0], task_words)
+    }
+    right_verbs = {move.act.verb for thing in named for move in chains[thing]}
+    tools = {
+        thing for chain in chains.values() for move in chain for thing in move.act.things[1:]
+    }.union(moves[-1].act.things)
+    dropped: set[Move] = set()
+    for thing, chain in chains.items():
+        tried = chain[0].act.verb in right_verbs
+        if tried and thing not in named and thing not in tools:
+            dropped.update(chain)
+        elif len(chain) > 1:
+            dropped.update(_undone(chain, moves))
+    dropped.discard(moves[-1])
+    return [move for move in moves if move not in dropped] if dropped else moves
+
+
+def _undone(chain: list[Move], moves: list[Move]) -> list[Move]:
+    """Among the moves on one thing: repeats, and pairs such as putting it down and taking it."""
+    undone: list[Move] = []
+    standing = chain[:1]
+    for move in chain[1:]:
+        last = standing[-1]
+        if (move.step.action, move.reply) == (last.step.action, last.reply):
+            undone.append(move)
+        elif (
+            len(standing) > 1
+            and move.act.things == last.act.things
+            and move.act.verb == standing[0].act.verb != last.act.verb
+            and not any(
+                other.act.things == move.act.things[1:] and not other.look
+                for other in moves[moves.index(last) + 1 : moves.index(move)]
+            )
+        ):
+            undone += (standing.pop(), move)
+        else:
+            standing.append(move)
+    return undone
+
+
+def _without_dead_ends(moves: list[Move], task_words: frozenset[str]) -> list[Move]:
+    """Walk back from the end, keeping a look only if a later step used its place or its finds."""
+    kept = [moves[-1]]
+    wanted = set(moves[-1].act.things[:1])
+    used = False
+    for place in range(len(moves) - 2, -1, -1):
+        move, following = moves[place], kept[-1]
+        things = move.act.things
+        if move.look:
+            found = [thing for thing in wanted if thing != things[0] and thing in move.reply]
+            if not found and things[0] not in following.act.things:
+                continue
+            if not found and _looks_again(kept, move):
+                continue
+            used = used or bool(found) or not following.look
+            wanted.difference_update(found)
+        elif len(things) == 1 and _tidies_up(moves, place, task_words):
+            continue
+        elif things:
+            wanted.add(things[0])
+        kept.append(move)
+    return _first_arrivals(kept[::-1]) if used else moves
+
+
+def _looks_again(kept: list[Move], move: Move) -> bool:
+    """Whether the same look, with the same reply, is among the looks that directly follow."""
+    for later in reversed(kept):
+        if not later.look:
+            break
+        if later.step == move.step:
+            return True
+    return False
+
+
+def _tidies_up(moves: list[Move], place: int, task_words: frozenset[str]) -> bool:
+    """Whether a move only ends a search of one place, as closing what was opened to look in."""
+    move = moves[place]
+    return (
+        place > 1
+        and task_words.isdisjoint(move.act.verb_words)
+        and moves[place - 1].look
+        and NUMBERED.search(move.reply.replace(move.act.things[0], "")) is None
+        and moves[place - 2].act.things == moves[place - 1].act.things == move.act.things
+    )
+
+
+def _first_arrivals(moves: list[Move]) -> list[Move]:
+    """With the dead ends between them gone, coming back to a place is the same as staying."""
+    kept: list[Move] = []
+    looks: set[str] = set()
+    for move in moves:
+        if not move.look:
+            looks.clear()
+        elif move.step.action in looks and kept[-1].act.things == move.act.things:
+            if move is not moves[-1]:
+                continue
+        else:
+            looks.add(move.step.action)
+        kept.append(move)
+    return kept
+
+
+def _without_idle_calls(moves: list[Move]) -> list[Move]:
+    """Drop calls that nothing came of, where another call of the same tool gave what was used."""
+    counts: dict[str, int] = {}
+    for move in moves:
+        counts[move.act.verb] = counts.get(move.act.verb, 0) + 1
+    if max(counts.values()) == 1:
+        return moves
+    sources: set[Move] = set()
+    subjects: set[Move] = set()
+    traced: set[str] = set()
+    for place, move in enumerate(moves):
+        earlier = [
+            other for other in moves[max(0, place - 20) : place] if other.act.verb != move.act.verb
+        ]
+        for thing in move.act.things:
+            subjects.update(other for other in earlier if other.act.things == (thing,))
+            if thing not in traced:
+                traced.add(thing)
+                sources.update([other for other in earlier if thing in other.reply][-1:])
+    readers = {move.act.verb for move in sources}
+    return [
+        move
+        for move in moves
+        if move.act.verb not in readers or move in sources or move in subjects or move is moves[-1]
+    ]
+
+
+def is_named(name: str, task_words: frozenset[str]) -> bool:
+    """Whether the task speaks of this kind of thing."""
+    return name in task_words or name.removesuffix("s") in task_words

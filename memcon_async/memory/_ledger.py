@@ -1,0 +1,113 @@
+"""One row of numbers for each of a scope's memories, and what episodes have shown of its use."""
+
+from array import array
+from base64 import b64decode, b64encode
+from math import sqrt
+from random import Random
+from typing import Any
+
+import numpy as np
+
+ARCHIVED, INSIGHT, FAILURE, KEPT = 1, 2, 4, 8
+"""A row's flags. `KEPT` marks what the user wrote or restored."""
+
+_SCALE = 1000
+_FADING = 0.97
+_PRIOR_RECALLS = 3
+_USEFUL = 0.05
+_RECALLS_TO_FORGET = 12
+_DEFICIT_TO_FORGET = 4.0
+_GAP_TO_FORGET = 0.3
+
+_COLUMNS = {
+    "flags": "B",
+    "pins": "B",  # how many plans draw on the run
+    "group": "q",  # shared by copies
+    "goal": "q",
+    "shape": "I",
+    "copies": "I",
+    "recalls": "I",
+    "gain": "i",  # the fading sum of its episodes' scores above their goal types' usual score
+    "total": "i",  # the fading sum of its episodes' scores
+}
+
+
+class Ledger:
+    """Columns of numbers, a row for each memory in the order of arrival."""
+
+    __slots__ = ("ids", "rows", *_COLUMNS)
+
+    flags: "array[int]"
+    pins: "array[int]"
+    group: "array[int]"
+    goal: "array[int]"
+    shape: "array[int]"
+    copies: "array[int]"
+    recalls: "array[int]"
+    gain: "array[int]"
+    total: "array[int]"
+
+    def __init__(self, state: Any = None) -> None:
+        self.ids: list[str] = list(state["ids"]) if state else []
+        self.rows = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        for name, code in _COLUMNS.items():
+            setattr(self, name, _unpacked(code, state[name]) if state else array(code))
+
+    def dump(self) -> Any:
+        """The state, as JSON data."""
+        return {"ids": list(self.ids)} | {name: _packed(getattr(self, name)) for name in _COLUMNS}
+
+    def append(self, id: str, flags: int, group: int, goal: int, shape: int) -> int:
+        """Add a row and return its number."""
+        row = self.rows[id] = len(self.ids)
+        self.ids.append(id)
+        self.flags.append(flags)
+        self.group.append(group)
+        self.goal.append(goal)
+        self.shape.append(shape)
+        for column in self.pins, self.copies, self.recalls, self.gain, self.total:
+            column.append(0)
+        return row
+
+    def credit(self, row: int, score: float, usual: float) -> bool:
+        """Count an episode that recalled this memory, and say if the memory has proved harmful.
+
+        It has if its episodes keep failing while their like succeed. When everything fails, the
+        usual score falls too, and no memory is blamed.
+        """
+        self.recalls[row] += 1
+        self.gain[row] = round(self.gain[row] * _FADING + (score - usual) * _SCALE)
+        self.total[row] = round(self.total[row] * _FADING + score * _SCALE)
+        return (
+            self.recalls[row] >= _RECALLS_TO_FORGET
+            and self.gain[row] <= -_DEFICIT_TO_FORGET * _SCALE
+            and self.total[row] / _SCALE / self._evidence(row) <= usual - _GAP_TO_FORGET
+        )
+
+    def value(self, row: int) -> float:
+        """How far its episodes scored above their like, shrunk towards 0 while they are few."""
+        gain = self.gain[row]
+        return gain and gain / _SCALE / (self._evidence(row) + _PRIOR_RECALLS)
+
+    def recalled(self) -> list[int]:
+        """The rows that have been recalled."""
+        return list(map(int, np.flatnonzero(np.array(self.recalls))))
+
+    def useful(self, row: int) -> bool:
+        """Whether episodes have done clearly better with it."""
+        return self.value(row) > _USEFUL
+
+    def deserves_retry(self, row: int, rng: Random) -> bool:
+        """Whether to overlook a bad record this once. The shorter it is, the likelier."""
+        return self.gain[row] < 0 and rng.random() < 0.3 / sqrt(self.recalls[row])
+
+    def _evidence(self, row: int) -> float:
+        return (1 - _FADING ** self.recalls[row]) / (1 - _FADING)
+
+
+def _packed(column: "array[int]") -> str:
+    return b64encode(np.asarray(column, dtype=f"<{column.typecode}").tobytes()).decode()
+
+
+def _unpacked(code: str, text: str) -> "array[int]":
+    return array(code, np.frombuffer(b64decode(text), dtype=f"<{code}").astype(code).tobytes())

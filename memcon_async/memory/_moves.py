@@ -1,0 +1,104 @@
+"""A run's steps with what the run itself shows about each: refused, or only looking around."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ._actions import NUMBERED, Act, parse
+from ._language import ERROR, REFUSAL
+from ._records import Step
+
+_FIRST_STEPS = 40
+_LAST_STEPS = 160
+_LONGEST_REPLY = 4000
+_LONGEST_STOCK_REPLY = 160
+
+
+@dataclass(slots=True, eq=False)
+class Move:
+    """A physical step.
+
+    Attributes:
+        reply: The start of its observation.
+        trouble: The reply seems to refuse.
+        void: The run shows that it achieved nothing.
+        look: Its verb is one that brings other things into view.
+        aside: It only asked what could be done.
+    """
+
+    step: Step
+    act: Act
+    reply: str
+    trouble: bool = False
+    void: bool = False
+    look: bool = False
+    aside: bool = False
+
+    @property
+    def erred(self) -> bool:
+        """It is known to have failed, which is more than `trouble` says."""
+        return self.void or self.step.failed or ERROR.match(self.reply) is not None
+
+
+def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
+    """Read a run's physical steps; of a very long run, its start and its end."""
+    if len(steps) > _FIRST_STEPS + _LAST_STEPS:
+        steps = [*steps[:_FIRST_STEPS], *steps[-_LAST_STEPS:]]
+    moves = [Move(step, parse(step.action), step.observation[:_LONGEST_REPLY]) for step in steps]
+    silent: list[Move] = []
+    echoing: set[str] = set()
+    looking: set[str] = set()
+    for move in moves:
+        act, reply = move.act, move.reply
+        if not act.call and act.things and act.things[0] in reply:
+            echoing.add(act.verb)
+            move.trouble = move.step.failed or "rror:" in reply[:40]
+        else:
+            silent.append(move)
+            refuses = REFUSAL.search(reply[:80].lower()) or reply.startswith("Traceback")
+            move.trouble = move.step.failed or bool(refuses)
+        if len(act.things) == 1 and not act.call and act.verb not in looking:
+            others = NUMBERED.search(reply.replace(act.things[0], ""))
+            if others and not move.trouble:
+                looking.add(act.verb)
+    if success and moves:
+        moves[-1].trouble = moves[-1].step.failed
+        silent = [move for move in silent if move.reply != moves[-1].reply or move.trouble]
+    _mark_stock_replies(silent, echoing)
+
+    # An action that a refusal itself suggests, such as asking for help, is no part of the job.
+    for refused, move in pairwise(moves):
+        suggested = refused.void and not move.act.things and " " in move.step.action
+        if suggested and move.step.action.rstrip(".") in refused.reply:
+            move.aside = NUMBERED.search(move.reply) is not None
+
+    worked: set[str] = set()
+    for move in reversed(moves):
+        verb = move.act.verb
+        move.look = verb in looking and len(move.act.things) == 1
+        if not move.trouble:
+            worked.add(verb)
+        elif verb in worked:
+            move.void = True
+    return moves
+
+
+def _mark_stock_replies(silent: list[Move], echoing: set[str]) -> None:
+    """Find refusals by their form, in any language.
+
+    A reply is one if it ignores what was acted on where the same verb's other replies name it, or
+    if it is worded like a refusal and different verbs get the very same words.
+    """
+    stock: set[str] = set()
+    verbs: dict[str, str] = {}
+    for move in silent:
+        act, reply = move.act, move.reply
+        if not 0 < len(reply) <= _LONGEST_STOCK_REPLY or act.call:
+            continue
+        if move.trouble and verbs.setdefault(reply, act.verb) != act.verb:
+            stock.add(reply)
+        elif act.things and act.verb in echoing and not NUMBERED.search(reply):
+            move.trouble = move.void = True
+    for move in silent:
+        if move.reply in stock:
+            move.trouble = move.void = True

@@ -1,0 +1,319 @@
+"""Plans: the steps that a goal type's recent successes share.
+
+A run is compared with others by its *marks*, digests of its steps with the task's own words taken
+out. A step has a mark for what it does, and a finer one for what else it involves: "heat the
+task's object", and "with the microwave". A step that only leads up to the next is marked as such.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from math import fsum
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from ._actions import Act
+from ._condense import MOST_STEPS, is_named
+from ._goals import wording
+from ._language import units
+from ._moves import Move
+from ._records import PLAN_PREFIX, Plan
+
+WINDOW = 12
+"""How many of a goal type's latest successes its plan is drawn from."""
+
+_DEED, _DETAIL, _LEAD_IN = range(3)
+_AGEING = 0.9
+_DOUBTING = 0.6
+_DOUBT_WHEN_SHOWN = 0.3
+_WITHDRAWN = 5
+_MOST_RECORDS = 48
+_MOST_CHARACTERS = 1500
+_BARE_WORD = re.compile(r"(?<= )[^\W\d_]+(?=[ .,]|$)")
+
+
+def outline(
+    moves: list[Move], task_words: frozenset[str]
+) -> tuple[list[str], list[int], list[int]]:
+    """A run's steps with placeholders, a mark for each of them, and its finer marks."""
+    steps: list[str] = []
+    marks: list[int] = []
+    details: list[int] = []
+    counts: dict[int, int] = {}
+    deed, following, room = 0, None, _MOST_CHARACTERS
+    rows = []
+    for move in reversed(moves):
+        act = move.act
+        if following and act.template == following.template:
+            continue
+        if following and len(act.things) == 1 and not act.call:
+            leads_in = move.look or act.things[0] in following.things[1:]
+        else:
+            leads_in = False
+        if leads_in:
+            rows.append((act.template, crc32(act.verb.encode(), deed) << 2 | _LEAD_IN, 0))
+        else:
+            mark, detail = _marks(act, task_words)
+            rows.append((act.template, mark, detail))
+            deed = mark >> 2
+        following, room = act, room - len(act.template)
+        if room < 0 or len(rows) == MOST_STEPS:
+            break
+    for template, mark, detail in reversed(rows):
+        seen = counts.get(mark, 0)  # Doing a thing a second time is another mark.
+        counts[mark] = seen + 4
+        steps.append(template)
+        marks.append(mark + seen)
+        if detail:
+            details.append(detail)
+    return steps, marks, details
+
+
+@lru_cache(maxsize=1024)
+def _marks(act: Act, task_words: frozenset[str]) -> tuple[int, int]:
+    if act.call:
+        deed, detail = act.verb, act.template
+    elif act.things:
+        names = ["*" if is_named(name, task_words) else name for name in act.names]
+        deed, detail = f"{act.verb} {names[0]}", " ".join([act.verb, *names])
+    else:
+        first, *rest = units(act.template) or [act.template]
+        rest = ["*" if word in task_words else word for word in rest]
+        detail = " ".join([first, *rest])
+        deed = f"{first} *" if "*" in rest else detail
+    fine = 0 if detail == deed else crc32(detail.encode()) << 2 | _DETAIL
+    return crc32(deed.encode()) << 2 | _DEED, fine
+
+
+def shape_of(marks: Iterable[int]) -> int:
+    """A digest of a set of marks."""
+    return sum(marks) % 0xFFFFFFFB
+
+
+def traits_of(notes: Mapping[str, Any]) -> frozenset[int]:
+    """What a run did and with what: its marks, but for those of the steps that led up."""
+    return deeds(notes.get("marks", ())).union(notes.get("details", ()))
+
+
+def deeds(marks: Iterable[int]) -> frozenset[int]:
+    """The marks that say what was done."""
+    return frozenset([mark for mark in marks if mark & 3 == _DEED])
+
+
+@dataclass(slots=True)
+class Success:
+    """A success in a book. `doubt` grows as episodes that go its way fail."""
+
+    row: int
+    id: str
+    task: str
+    steps: list[str]
+    marks: list[int]
+    traits: frozenset[int]
+    doubt: float = 0.0
+
+
+class _Draft(NamedTuple):
+    model: Success
+    peers: list[Success]
+    shared: frozenset[int]
+    core: frozenset[int]
+
+
+class Book:
+    """One goal type's latest successes, and the record of each way of doing it."""
+
+    __slots__ = ("_bans", "_draft", "_plans", "_records", "label", "successes")
+
+    def __init__(self, state: str | None = None) -> None:
+        label, successes, records, bans = json.loads(state) if state else (None, [], [], [])
+        self.label: str | None = label
+        self.successes = [
+            Success(row, id, task, steps, marks, frozenset(traits), doubt)
+            for row, id, task, steps, marks, traits, doubt in successes
+        ]
+        self._records: dict[int, tuple[frozenset[int], int, int]] = {
+            shape_of(traits): (frozenset(traits), wins, losses) for traits, wins, losses in records
+        }
+        self._bans: list[tuple[int, int, frozenset[int]]] = [
+            (row, latest, frozenset(core)) for row, latest, core in bans
+        ]
+        self._changed()
+
+    def dump(self) -> str:
+        """The state, as text that need not be parsed until this goal type comes up."""
+        successes = [
+            [s.row, s.id, s.task, s.steps, s.marks, sorted(s.traits), s.doubt]
+            for s in self.successes
+        ]
+        records = [[sorted(traits), *record] for traits, *record in self._records.values()]
+        bans = [[row, latest, sorted(core)] for row, latest, core in self._bans]
+        return json.dumps([self.label, successes, records, bans], separators=(",", ":"))
+
+    def add(self, success: Success, *, new: bool) -> Success | None:
+        """Take in a new or restored success, and return the one that makes room for it."""
+        self.successes.append(success)
+        if new:
+            self._record(success.traits, wins=1)
+            done = deeds(success.traits)
+            for other in self.successes:
+                if other.doubt and other.traits <= success.traits:
+                    other.doubt = 0.0
+                elif other.doubt and deeds(other.traits) == done:
+                    other.doubt = max(0.0, other.doubt - _DOUBT_WHEN_SHOWN)
+        else:
+            self.successes.sort(key=lambda other: other.row)
+        self._changed()
+        return self.successes.pop(0) if len(self.successes) > WINDOW else None
+
+    def remove(self, row: int) -> None:
+        """Leave a success out."""
+        self.successes = [success for success in self.successes if success.row != row]
+        self._changed()
+
+    def fail(self, tried: frozenset[int], balked: frozenset[int], *, shown: bool) -> None:
+        """Doubt each way that a failed episode went to its end, or was refused on."""
+        draft = self._drafted()
+        lost = False
+        for success in self.successes:
+            planned = draft is not None and draft.core <= success.traits
+            if success.traits <= tried or not balked.isdisjoint(success.traits):
+                success.doubt += 1
+                lost = lost or planned
+            elif shown and planned:
+                success.doubt += _DOUBT_WHEN_SHOWN
+        if draft and (shown or lost):
+            self._record(draft.model.traits, losses=1)
+        self._changed()
+
+    def ban(self, row: int, traits: frozenset[int]) -> None:
+        """Retire the plan drawn from this run, so that no other run brings the same one back."""
+        if all(banned != row for banned, _, _ in self._bans):
+            draft = self._drafted()
+            core = draft.core if draft and draft.core <= traits else traits
+            self._bans.append((row, self.successes[-1].row if self.successes else row, core))
+            self._changed()
+
+    def unban(self, row: int) -> None:
+        """Undo `ban`."""
+        self._bans = [ban for ban in self._bans if ban[0] != row]
+        self._changed()
+
+    def plan(self, task: str = "") -> Plan | None:
+        """The plan, worded after a success whose task is phrased like this one if there is one."""
+        draft = self._drafted()
+        if draft is None:
+            return None
+        phrasing = _phrasing(task)
+        if phrasing not in self._plans:
+            alike = [
+                peer
+                for peer in draft.peers
+                if _phrasing(peer.task) == phrasing and draft.shared <= {*peer.marks, *peer.traits}
+            ]
+            if not alike:
+                phrasing = None
+            if phrasing not in self._plans:
+                self._plans[phrasing] = self._written(draft, alike[0] if alike else draft.model)
+        return self._plans[phrasing]
+
+    def standing(self, shape: int) -> float | None:
+        """How closely runs of this shape keep to the plan, from 0 to 1; None without a plan."""
+        draft = self._drafted()
+        if draft is None:
+            return None
+        if shape not in self._records:
+            return 0.5
+        traits = self._records[shape][0]
+        done = deeds(traits) | (traits & draft.core)
+        return len(done & draft.core) / len(done | draft.core)
+
+    def _changed(self) -> None:
+        self._draft: list[_Draft | None] = []
+        self._plans: dict[tuple[str, int] | None, Plan] = {}
+
+    def _record(self, traits: frozenset[int], *, wins: int = 0, losses: int = 0) -> None:
+        shape = shape_of(traits)
+        _, won, lost = self._records.pop(shape, (traits, 0, 0))
+        self._records[shape] = traits, won + wins, lost + losses
+        if len(self._records) > _MOST_RECORDS:
+            del self._records[next(iter(self._records))]
+
+    def _drafted(self) -> _Draft | None:
+        if not self._draft:
+            draft = _draft([s for s in self.successes if s.doubt < _WITHDRAWN and self._allows(s)])
+            banned = draft and any(draft.core == core for _, _, core in self._bans)
+            self._draft.append(None if banned else draft)
+        return self._draft[0]
+
+    def _allows(self, success: Success) -> bool:
+        return not self._bans or not any(
+            core <= success.traits and (success.row <= latest or deeds(success.traits) <= core)
+            for _, latest, core in self._bans
+        )
+
+    def _written(self, draft: _Draft, model: Success) -> Plan:
+        steps = [
+            step
+            for step, mark in zip(model.steps, model.marks, strict=True)
+            if mark in draft.shared
+        ]
+        # A word of the task that other successes did without is an instance too.
+        tasks = [wording(peer.task).content for peer in draft.peers[:4]]
+        if varying := wording(model.task).content - frozenset.intersection(*tasks):
+            steps = [step if "[" in step else _bracketed(step, varying) for step in steps]
+        records = [record for record in self._records.values() if draft.core <= record[0]]
+        wins, losses = sum([r[1] for r in records]), sum([r[2] for r in records])
+        return Plan(PLAN_PREFIX + model.id, tuple(steps), model.task, wins, losses)
+
+
+def _phrasing(task: str) -> tuple[str, int] | None:
+    words = wording(task)
+    return (words.lead, len(words.ordered)) if task else None
+
+
+def _bracketed(step: str, varying: frozenset[str]) -> str:
+    return _BARE_WORD.sub(lambda m: m[0] if varying.isdisjoint(units(m[0])) else f"[{m[0]}]", step)
+
+
+def _support(weighted: list[tuple[float, Success]]) -> dict[int, float]:
+    total = sum([weight for weight, _ in weighted])
+    support: dict[int, float] = {}
+    for weight, success in weighted:
+        share = weight / total
+        for mark in success.traits.union(success.marks):
+            support[mark] = support.get(mark, 0.0) + share
+    return support
+
+
+def _draft(successes: list[Success]) -> _Draft | None:
+    """Find the most typical success, and the steps that most of those like it share."""
+    if not successes:
+        return None
+    weighted = [
+        (_AGEING**age * _DOUBTING**success.doubt, success)
+        for age, success in enumerate(reversed(successes))
+    ]
+    support = _support(weighted)
+    usual_size = fsum([share for mark, share in support.items() if mark & 3 != _LEAD_IN])
+
+    def typicality(pair: tuple[float, Success]) -> float:
+        traits = pair[1].traits
+        return fsum([support[mark] for mark in traits]) / (len(traits) + usual_size)
+
+    ranked = sorted(weighted, key=typicality, reverse=True)
+    model = ranked[0][1]
+    done = deeds(model.traits)
+    peers = [pair for pair in ranked if 3 * len(done & pair[1].traits) >= len(done)]
+    if len(peers) < len(ranked):
+        support = _support(peers)
+    # More than any one success can give alone, unless that one outweighs the rest by far.
+    least = 0.55 if len(peers) == 2 else 0.5
+    shared = frozenset([mark for mark in model.marks if support[mark] >= least])
+    core = deeds(shared)
+    if not core:
+        return None
+    details = [mark for mark in model.traits if mark & 3 == _DETAIL and support[mark] >= 0.75]
+    return _Draft(model, [success for _, success in peers], shared, core.union(details))

@@ -1,0 +1,179 @@
+"""Runs arms side by side on the same seeds, and sums up the differences."""
+
+import asyncio
+import math
+import multiprocessing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from memcon_async import MemCon, UsageError
+from memcon_async.evaluation._runner import Agents, Arm, Played, Setup, model_free, play
+
+Passes = Sequence[Sequence[Played]]
+"""An arm's games: for each seed, in the order played."""
+
+# Student's t at 97.5% for 1 to 5 degrees of freedom, where the series below is too coarse.
+_T = (12.706, 4.303, 3.182, 2.776, 2.571)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A paired difference in success rate, with its 95% t interval.
+
+    The pairs are `over` "seeds", so that the interval is for these games and not for others like
+    them. With one seed they are over "games". Fewer than two pairs give no interval.
+    """
+
+    mean: float
+    low: float | None
+    high: float | None
+    over: str
+
+
+@dataclass(frozen=True)
+class Score:
+    """An arm's results. Rates run from 0 to 1, and steps, tokens and characters are means a task.
+
+    Games set aside for a provider's error count in `provider_errors` and nowhere else.
+
+    Attributes:
+        difference: From the baseline; None for the baseline itself.
+        curve: The success rate at each position in the order of play.
+    """
+
+    name: str
+    games: int
+    success: float | None
+    difference: Difference | None
+    steps: float | None
+    recalled_tokens: float | None
+    recalled_characters: float | None
+    input_tokens: float | None
+    output_tokens: float | None
+    degraded_recalls: int
+    provider_errors: int
+    success_by_seed: list[float | None]
+    curve: list[float | None]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every game that each arm played, by the arm's name."""
+
+    seeds: Sequence[int]
+    played: Mapping[str, Passes]
+
+    def difference(self, name: str, baseline: str) -> Difference | None:
+        """Return one arm's lead over another, on the games that both played to the end."""
+        by_seed = [
+            [
+                ours.success - theirs.success
+                for ours, theirs in zip(*passes, strict=True)
+                if ours.success is not None and theirs.success is not None
+            ]
+            for passes in zip(self._passes(name), self._passes(baseline), strict=True)
+        ]
+        over = "seeds" if len(by_seed) > 1 else "games"
+        pairs = [fmean(gaps) for gaps in by_seed if gaps] if over == "seeds" else by_seed[0]
+        if len(pairs) < 2:
+            return Difference(fmean(pairs), None, None, over) if pairs else None
+        margin = _t(len(pairs) - 1) * stdev(pairs) / math.sqrt(len(pairs))
+        mean = fmean(pairs)
+        return Difference(mean, max(mean - margin, -1.0), min(mean + margin, 1.0), over)
+
+    def scores(self, baseline: str | None = None) -> list[Score]:
+        """Sum up each arm, against the named one or else the first."""
+        baseline = baseline or next(iter(self.played))
+        return [self._score(name, baseline) for name in self.played]
+
+    def _passes(self, name: str) -> Passes:
+        if name not in self.played:
+            raise UsageError(f"No arm is named {name!r}. Choose from {', '.join(self.played)}.")
+        return self.played[name]
+
+    def _score(self, name: str, baseline: str) -> Score:
+        passes = self.played[name]
+        games = [game for one in passes for game in one if game.success is not None]
+        return Score(
+            name=name,
+            games=len(games),
+            success=_mean(game.success for game in games),
+            difference=None if name == baseline else self.difference(name, baseline),
+            steps=_mean(game.steps for game in games),
+            recalled_tokens=_mean(game.tokens for game in games),
+            recalled_characters=_mean(game.characters for game in games),
+            input_tokens=_mean(game.input_tokens for game in games),
+            output_tokens=_mean(game.output_tokens for game in games),
+            degraded_recalls=sum(game.degraded for game in games),
+            provider_errors=sum(map(len, passes)) - len(games),
+            success_by_seed=[_mean(game.success for game in one) for one in passes],
+            curve=[_mean(game.success for game in nth) for nth in zip(*passes, strict=True)],
+        )
+
+
+async def compare(
+    setup: Setup,
+    arms: Sequence[Arm],
+    *,
+    seeds: int | Sequence[int] = 10,
+    jobs: int = 1,
+    agents: Agents = model_free,
+    progress: Callable[[int], object] = lambda games: None,
+) -> Comparison:
+    """Play every arm on every seed, each time with a new store.
+
+    `seeds` is a count from 0, or the seeds themselves. `progress` hears how many more games are
+    done. With `jobs` above 1 the work goes to spawned processes, so a script needs its
+    `if __name__ == "__main__":` guard. The results do not depend on `jobs`.
+    """
+    seeds = list(range(seeds) if isinstance(seeds, int) else seeds)
+    if not arms or len({arm.name for arm in arms}) < len(arms):
+        raise UsageError("Give at least one arm, and no two with the same name.")
+    if not seeds or len(set(seeds)) < len(seeds) or jobs < 1:
+        raise UsageError("Give at least one seed, none twice, and at least one job.")
+    await _check(arms)
+
+    work = [(arm, seed) for seed in seeds for arm in arms]
+    done = {}
+    if jobs == 1:
+        for arm, seed in work:
+            done[arm.name, seed] = await play(setup, arm, seed, agents=agents, progress=progress)
+    else:
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+            futures = {
+                (arm.name, seed): pool.submit(_play, setup, arm, seed, agents) for arm, seed in work
+            }
+            try:
+                for key, future in futures.items():
+                    done[key] = await asyncio.wrap_future(future)
+                    progress(len(setup.games))
+            finally:
+                await asyncio.to_thread(pool.shutdown, cancel_futures=True)
+    return Comparison(seeds, {arm.name: [done[arm.name, s] for s in seeds] for arm in arms})
+
+
+async def _check(arms: Sequence[Arm]) -> None:
+    """Fail on a misspelt policy before any time or money is spent on the arms ahead of it."""
+    for arm in arms:
+        if isinstance(arm.policy, str):
+            async with MemCon.open(":memory:", policy=arm.policy):
+                pass
+
+
+def _play(setup: Setup, arm: Arm, seed: int, agents: Agents) -> list[Played]:
+    return asyncio.run(play(setup, arm, seed, agents=agents))
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _t(freedom: int) -> float:
+    """Return Student's t at 97.5%, to 0.001, by the Cornish-Fisher series."""
+    if freedom <= len(_T):
+        return _T[freedom - 1]
+    terms = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)
+    return sum(term / float(freedom**power) for power, term in enumerate(terms))

@@ -1,0 +1,123 @@
+"""The built-in backend: term search, and hops along the links between memories.
+
+A run is linked to the runs and insights that share its task's words, and to the insights that it
+supports. One hop from a matching run reaches its insights and its neighbours; two reach theirs.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from memcon_async.backends._protocol import Capabilities, Query
+from memcon_async.backends._term_index import TermIndex
+from memcon_async.memory import Hit, Kind, Memory, terms
+
+_HOP_DECAY = 0.5
+_FRONTIER = 2
+"""How many runs each hop sets out from."""
+_LINKS = 4
+"""How many links of a kind are followed from each."""
+
+
+class BuiltinBackend:
+    """Names the built-in backend in a list of `backends`. It needs no model and no file.
+
+    Its index is kept with the scope's plans and usefulness, so it is never behind the journal.
+    """
+
+    name = "builtin"
+    capabilities = Capabilities(hops=True, maintenance=True, concurrent_writes=True)
+
+
+class ScopeIndex:
+    """The built-in backend's index of one scope."""
+
+    def __init__(self, state: dict[str, Any] | None = None) -> None:
+        state = state or {}
+        self._runs = TermIndex(state.get("runs"))
+        self._insights = TermIndex(state.get("insights"))
+        self._sources: dict[str, list[str]] = state.get("sources", {})
+        self._supports: dict[str, list[str]] = state.get("supports", {})
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "runs": self._runs.dump(),
+            "insights": self._insights.dump(),
+            "sources": self._sources,
+            "supports": self._supports,
+        }
+
+    def add(self, memory: Memory) -> None:
+        self._index(memory).add(memory.id, terms(memory.text), failure=memory.success is False)
+        self._link(memory.id, memory.sources)
+
+    def remove(self, memory: Memory, heir: str | None = None) -> None:
+        """Stop finding a memory. Its links go to `heir` too, if it was merged into one."""
+        self._index(memory).remove(memory.id, terms(memory.text), failure=memory.success is False)
+        if heir is not None:
+            self._link(heir, self._sources.get(memory.id, ()))
+            for insight in self._supports.get(memory.id, ()):
+                self._link(insight, [heir])
+
+    def search(self, query: Query) -> list[Hit]:
+        """Return the matches and what the hops reach. A link may lead to an archived memory."""
+        wanted = terms(query.text)
+        documents = self._runs.search(wanted, max(query.runs, _FRONTIER))
+        runs = dict(_members(self._runs, documents, query.runs))
+        matches = self._insights.search(wanted, query.insights)
+        insights = dict(_members(self._insights, matches, query.insights))
+        if query.hops:
+            for insight, score in insights.items():
+                _reach(runs, ((run, 1.0) for run in self._sources.get(insight, ())), score)
+        frontier = documents[:_FRONTIER]
+        seen = {document for document, _ in frontier}
+        want_insights = bool(query.insights and self._insights)
+        for hops_left in reversed(range(query.hops)):
+            reached: list[tuple[int, float]] = []
+            for document, score in frontier:
+                if want_insights:
+                    _reach(insights, self._insights_of(document), score)
+                if len(runs) < query.runs or (want_insights and hops_left):
+                    near = self._runs.search(self._runs.terms(document), _LINKS + len(seen))
+                    near = [pair for pair in near if pair[0] not in seen][:_LINKS]
+                    _reach(runs, _members(self._runs, near, _LINKS), score)
+                    reached += ((other, score * link * _HOP_DECAY) for other, link in near)
+            frontier = sorted(reached, key=lambda pair: -pair[1])[:_FRONTIER]
+            seen.update(document for document, _ in frontier)
+        return _best("episode", runs, query.runs) + _best("insight", insights, query.insights)
+
+    def _index(self, memory: Memory) -> TermIndex:
+        return self._runs if memory.kind == "episode" else self._insights
+
+    def _link(self, insight: str, runs: Iterable[str]) -> None:
+        for run in list(runs):
+            if insight not in self._supports.setdefault(run, []):
+                self._supports[run].append(insight)
+                self._sources.setdefault(insight, []).append(run)
+
+    def _insights_of(self, document: int) -> Iterator[tuple[str, float]]:
+        for run in self._runs.members(document, _LINKS):
+            yield from ((insight, 1.0) for insight in self._supports.get(run, ()))
+        matches = self._insights.search(self._runs.terms(document), _LINKS)
+        yield from _members(self._insights, matches, _LINKS)
+
+
+def _members(
+    index: TermIndex, documents: list[tuple[int, float]], limit: int
+) -> Iterator[tuple[str, float]]:
+    """Yield about `limit` ids, so shared out that one repeated task does not take every place."""
+    for rank, (document, score) in enumerate(documents):
+        if limit <= 0:
+            return
+        ids = index.members(document, max(limit // min(len(documents) - rank, 3), 1))
+        limit -= len(ids)
+        yield from ((id, score) for id in ids)
+
+
+def _reach(found: dict[str, float], linked: Iterable[tuple[str, float]], score: float) -> None:
+    for id, strength in linked:
+        found.setdefault(id, score * strength * _HOP_DECAY)
+
+
+def _best(kind: Kind, found: dict[str, float], limit: int) -> list[Hit]:
+    ranked = sorted(found.items(), key=lambda pair: -pair[1])
+    return [Hit(id, kind, score) for id, score in ranked[:limit]]

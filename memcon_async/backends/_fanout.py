@@ -1,0 +1,175 @@
+"""Asking every backend at once, each under its own deadline, and merging the answers by rank."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import anyio
+
+from memcon_async.backends._builtin import BuiltinBackend, ScopeIndex
+from memcon_async.backends._protocol import Backend, Capabilities, Query
+from memcon_async.memory import Hit
+
+_FAILURES_BEFORE_REST = 3
+_FIRST_REST_S = 0.5
+_LONGEST_REST_S = 15.0
+_RANK_OFFSET = 10
+"""The constant of reciprocal rank fusion (Cormack et al., 2009), lowered for short lists."""
+
+
+@dataclass(frozen=True, slots=True)
+class BackendHealth:
+    """A backend's state.
+
+    Attributes:
+        lag: How far it is behind the journal, in positions.
+        error: The type of its last failure. The message could hold a user's text.
+    """
+
+    name: str
+    state: Literal["ok", "catching_up", "failing", "resting"] = "ok"
+    lag: int = 0
+    failures: int = 0
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """The merged hits, best first within each kind, and the backends that gave no answer."""
+
+    hits: list[Hit]
+    failed: tuple[str, ...]
+
+
+class Link:
+    """One backend, with the record that decides when it is rested."""
+
+    def __init__(self, backend: Backend, timeout_s: float, warn: Callable[..., None]) -> None:
+        self.backend = backend
+        self.timeout_s = backend.timeout_s or timeout_s
+        self.opened = False
+        self.failures = 0
+        self.failed_searches = 0
+        self.error: str | None = None
+        self._warn = warn
+        self._rest_s = 0.0
+        self._rest_until = 0.0
+
+    @property
+    def resting(self) -> bool:
+        return time.monotonic() < self._rest_until
+
+    def report(self, operation: str, error: Exception, scope: str | None = None) -> None:
+        self.failures += 1
+        self.error = type(error).__name__
+        self._warn(backend=self.backend.name, operation=operation, error=self.error, scope=scope)
+
+    def admits(self) -> bool:
+        """Whether to search now. After a rest, one search tries the backend for all."""
+        if not self.opened or self.resting:
+            return False
+        if self._rest_s:
+            self._rest_until = time.monotonic() + self.timeout_s
+        return True
+
+    def answered(self) -> None:
+        self.failed_searches = 0
+        self._rest_s = self._rest_until = 0.0
+
+    def missed(self, error: Exception, scope: str, *, on_trial: bool) -> None:
+        self.report("search", error, scope)
+        self.failed_searches += 1
+        # Searches that were already in flight when the rest began do not lengthen it.
+        if on_trial or self.failed_searches == _FAILURES_BEFORE_REST:
+            self._rest_s = min(self._rest_s * 2 or _FIRST_REST_S, _LONGEST_REST_S)
+            self._rest_until = time.monotonic() + self._rest_s
+
+
+class _Search:
+    """One search in a task of its own, so that a backend deaf to cancellation delays no one."""
+
+    def __init__(self, link: Link, query: Query) -> None:
+        self._link = link
+        self._query = query
+        self._on_trial = link.failed_searches >= _FAILURES_BEFORE_REST
+        self._deadline = anyio.current_time() + link.timeout_s
+        self._done = anyio.Event()
+        self._answer: list[Hit] | Exception = TimeoutError()
+
+    async def run(self) -> None:
+        try:
+            with anyio.CancelScope(deadline=self._deadline):
+                hits = await self._link.backend.search(self._query)
+                finite = (hit for hit in hits if math.isfinite(hit.score))
+                self._answer = sorted(finite, key=lambda hit: -hit.score)
+        except Exception as error:
+            self._answer = error
+        finally:
+            self._done.set()
+
+    async def hits(self) -> list[Hit] | None:
+        with anyio.CancelScope(deadline=self._deadline):
+            await self._done.wait()
+        if isinstance(self._answer, Exception):
+            self._link.missed(self._answer, self._query.scope, on_trial=self._on_trial)
+            return None
+        self._link.answered()
+        return self._answer
+
+
+class Fanout:
+    """All the backends as one."""
+
+    def __init__(
+        self,
+        links: Sequence[Link],
+        *,
+        builtin: bool,
+        spawn: Callable[[Callable[[], Awaitable[None]]], None],
+    ) -> None:
+        self.links = links
+        self.builtin = builtin
+        self._spawn = spawn
+        each = [link.backend.capabilities for link in links]
+        each += [BuiltinBackend.capabilities] * builtin
+        self.size = len(each)
+        self.capabilities = Capabilities(
+            hops=any(can.hops for can in each),
+            maintenance=any(can.maintenance for can in each),
+            foreign=any(can.foreign for can in each),
+        )
+
+    async def search(self, query: Query, index: ScopeIndex) -> Found:
+        searches = {link: _Search(link, query) for link in self.links if link.admits()}
+        for search in searches.values():
+            self._spawn(search.run)
+        answers = [index.search(query)] if self.builtin else []
+        failed = []
+        for link in self.links:
+            hits = await searches[link].hits() if link in searches else None
+            if hits is None:
+                failed.append(link.backend.name)
+            else:
+                answers.append(hits)
+        if self.builtin and len(answers) == 1:
+            return Found(answers[0], tuple(failed))
+        return Found(_fuse(answers), tuple(failed))
+
+
+def _fuse(answers: Sequence[Sequence[Hit]]) -> list[Hit]:
+    """Merge by rank, as backends' scores are not comparable. Equal scores share a rank."""
+    merged: list[Hit] = []
+    for kind in ("episode", "insight"):
+        first: dict[str, Hit] = {}
+        totals: dict[str, float] = {}
+        for answer in answers:
+            ranks: dict[float, int] = {}
+            for hit in {hit.id: hit for hit in answer if hit.kind == kind}.values():
+                rank = ranks.setdefault(hit.score, len(ranks))
+                first.setdefault(hit.id, hit)
+                totals[hit.id] = totals.get(hit.id, 0.0) + 1 / (rank + _RANK_OFFSET)
+        ranked = sorted(totals.items(), key=lambda pair: -pair[1])
+        merged += (replace(first[id], score=total / ranked[0][1]) for id, total in ranked)
+    return merged

@@ -1,0 +1,39 @@
+"""The journal and the rows that it points to.
+
+Each operation is a plain function of a connection, in SQL that both stores accept. A database runs
+it on its own thread, where no cancellation can stop a transaction halfway.
+"""
+
+from memcon_async.storage import _deletion as deletion
+from memcon_async.storage import _episodes as episodes
+from memcon_async.storage import _journal as journal
+from memcon_async.storage import _memories as memories
+from memcon_async.storage import _staging as staging
+from memcon_async.storage._codec import (
+    Decision,
+    FinishedEpisode,
+    decision_data,
+    decision_from,
+    dumps,
+)
+from memcon_async.storage._database import Database, Sql
+from memcon_async.storage._journal import Entry, Transaction
+from memcon_async.storage._open import open_database
+
+__all__ = [
+    "Database",
+    "Decision",
+    "Entry",
+    "FinishedEpisode",
+    "Sql",
+    "Transaction",
+    "decision_data",
+    "decision_from",
+    "deletion",
+    "dumps",
+    "episodes",
+    "journal",
+    "memories",
+    "open_database",
+    "staging",
+]

@@ -1,0 +1,211 @@
+"""Episodes from beginning to end.
+
+Until it finishes, an episode's log is a list of chunks, which any process may add to. Each chunk
+has a token, so sending it again after a lost reply adds nothing.
+"""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from memcon_async.errors import EpisodeClosedError, UsageError
+from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, finished_json
+from memcon_async.storage._database import Sql
+from memcon_async.storage._journal import Transaction, happened_since, in_scope
+from memcon_async.storage._memories import Row, insert
+
+Status = Literal["open", "finished", "abandoned", "expired", "erased"]
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """What an episode is begun with.
+
+    Attributes:
+        nonce: Tells it from an erased episode that had the same id.
+        since: The journal's position when it began.
+    """
+
+    id: str
+    nonce: str
+    scope: str
+    task: str
+    goal_type: str | None
+    max_steps: int
+    features: dict[str, str | float]
+    started_at: float
+    expire_after_s: float
+    since: int
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    token: str
+    body: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """An episode as the store has it."""
+
+    spec: Spec
+    number: int
+    status: Status
+    holdout: bool
+    chunks: Sequence[Chunk] = ()
+    finished: FinishedEpisode | None = None
+
+
+def closed(id: str, status: Status) -> EpisodeClosedError:
+    how = {"finished": "has already finished", "expired": "has expired"}.get(status)
+    return EpisodeClosedError(f"episode {id!r} {how or f'was {status}'}: begin a new one")
+
+
+def load(sql: Sql, id: str) -> Stored | None:
+    rows = sql.rows("SELECT number, status, holdout, seq, spec FROM episodes WHERE id = ?", id)
+    if not rows:
+        return None
+    number, status, holdout, seq, encoded = rows[0]
+    stored = Stored(Spec(**json.loads(encoded)), number, status, bool(holdout))
+    if status == "finished":
+        at, data = sql.rows("SELECT at, data FROM journal WHERE seq = ?", seq)[0]
+        return replace(stored, finished=finished_from(id, seq, at, stored.spec.scope, data))
+    chunks = sql.rows("SELECT token, body FROM chunks WHERE episode = ? ORDER BY position", number)
+    return replace(stored, chunks=[Chunk(*row) for row in chunks])
+
+
+def begin(txn: Transaction, spec: Spec, holdout: Callable[[int], bool], *, named: bool) -> Stored:
+    """Add the episode, or return the one that has its id. Only a `named` id can be taken."""
+    if named:
+        if stored := load(txn.sql, spec.id):
+            return stored
+        if txn.sql.rows("SELECT 1 FROM memories WHERE id = ?", spec.id):
+            raise UsageError(f"the id {spec.id!r} belongs to a stored memory: choose another")
+    txn.episode += 1
+    stored = Stored(spec, txn.episode, "open", holdout(txn.episode))
+    txn.sql.run(
+        "INSERT INTO episodes VALUES (?, ?, ?, ?, 'open', ?, ?, ?, NULL, ?)",
+        *(stored.number, spec.id, spec.nonce, spec.scope, int(stored.holdout), spec.started_at),
+        txn.now + spec.expire_after_s,
+        dumps({name: getattr(spec, name) for name in spec.__slots__}),
+    )
+    return stored
+
+
+def begin_late(txn: Transaction, spec: Spec, holdout: bool) -> None:
+    """Add an episode that began while the store was away, unless its scope was erased since."""
+    if not happened_since(txn.sql, spec.scope, spec.since, "erase"):
+        begin(txn, spec, lambda _: holdout, named=True)
+
+
+def _locate(txn: Transaction, spec: Spec) -> tuple[int, Status]:
+    rows = txn.sql.rows(
+        "SELECT number, status FROM episodes WHERE id = ? AND nonce = ?", spec.id, spec.nonce
+    )
+    return (rows[0][0], rows[0][1]) if rows else (0, "erased")
+
+
+def append(txn: Transaction, spec: Spec, chunks: Sequence[Chunk]) -> Status:
+    """Add to the log if the episode is open, and return its status."""
+    number, status = _locate(txn, spec)
+    if status == "open" and chunks:
+        rows = [(txn.chunk + n, number, c.token, c.body) for n, c in enumerate(chunks, 1)]
+        txn.chunk += len(rows)
+        txn.sql.many("INSERT INTO chunks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
+        expires_at = txn.now + spec.expire_after_s
+        txn.sql.run("UPDATE episodes SET expires_at = ? WHERE number = ?", expires_at, number)
+    return status
+
+
+def finish(
+    txn: Transaction, spec: Spec, known: Collection[str], episode: FinishedEpisode, run: Row
+) -> Stored | None:
+    """Commit the outcome and the run together, and return `None`.
+
+    If the episode has finished already, or has chunks other than the `known` ones, change nothing
+    and return it as it is.
+    """
+    number, status = _locate(txn, spec)
+    if status not in ("open", "finished"):
+        raise closed(spec.id, status)
+    tokens = txn.sql.rows("SELECT token FROM chunks WHERE episode = ?", number)
+    if status == "finished" or any(token not in known for (token,) in tokens):
+        return load(txn.sql, spec.id)
+    seq = txn.append("finish", spec.scope, spec.id, finished_json(episode))
+    insert(txn, seq, run)
+    if tokens:
+        txn.sql.run("DELETE FROM chunks WHERE episode = ?", number)
+    txn.sql.run("UPDATE episodes SET status = 'finished', seq = ? WHERE number = ?", seq, number)
+    txn.sql.run(
+        "INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?) ON CONFLICT (scope, holdout) DO UPDATE "
+        "SET finished = totals.finished + 1, successes = totals.successes + excluded.successes, "
+        "recalled_tokens = totals.recalled_tokens + excluded.recalled_tokens, "
+        "input_tokens = totals.input_tokens + excluded.input_tokens, "
+        "output_tokens = totals.output_tokens + excluded.output_tokens",
+        *(spec.scope, int(episode.holdout), int(episode.result.success)),
+        *(episode.recalled_tokens, episode.input_tokens, episode.output_tokens),
+    )
+    return None
+
+
+def abandon(txn: Transaction, spec: Spec, chunks: Sequence[Chunk]) -> bool:
+    """End the episode, keeping its log. Return whether it was still open."""
+    status = append(txn, spec, chunks)
+    if status == "finished":
+        raise closed(spec.id, status)
+    if status == "open":
+        _end(txn, spec.id, spec.scope, "abandoned")
+    return status == "open"
+
+
+def overdue(sql: Sql, now: float, limit: int) -> list[tuple[str, str]]:
+    """Return the id and scope of open episodes that have waited too long."""
+    return sql.rows(
+        "SELECT id, scope FROM episodes WHERE status = 'open' AND expires_at <= ? LIMIT ?",
+        *(now, limit),
+    )
+
+
+def expire(txn: Transaction, limit: int) -> list[tuple[str, str]]:
+    expired = overdue(txn.sql, txn.now, limit)
+    for id, scope in expired:
+        _end(txn, id, scope, "expired")
+    return expired
+
+
+def _end(txn: Transaction, id: str, scope: str, status: Status) -> None:
+    txn.sql.run("UPDATE episodes SET status = ? WHERE id = ?", status, id)
+    txn.append("end", scope, id, {"status": status})
+
+
+def open_logs(sql: Sql, limit: int) -> list[tuple[str, str, list[Any]]]:
+    """Return the id, scope and decision items of the latest open episodes' chunks."""
+    rows = sql.rows(
+        "SELECT e.id, e.scope, c.body FROM chunks c JOIN (SELECT number, id, scope FROM episodes "
+        "WHERE status = 'open' ORDER BY expires_at DESC LIMIT ?) e ON e.number = c.episode "
+        "ORDER BY c.position",
+        limit,
+    )
+    return [
+        (id, scope, [data for kind, data in json.loads(body) if kind == "decision"])
+        for id, scope, body in rows
+    ]
+
+
+def totals(sql: Sql, scope: str | None) -> dict[bool, list[int]]:
+    """Return the finished episodes, successes and three token counts, by holdout or not."""
+    where, values = in_scope(scope)
+    rows = sql.rows(
+        "SELECT holdout, sum(finished), sum(successes), sum(recalled_tokens), sum(input_tokens), "
+        f"sum(output_tokens) FROM totals WHERE {where} GROUP BY holdout",
+        *values,
+    )
+    return {False: [0] * 5, True: [0] * 5} | {bool(r[0]): list(map(int, r[1:])) for r in rows}
+
+
+def count_by_status(sql: Sql, scope: str | None) -> dict[str, int]:
+    where, values = in_scope(scope)
+    return dict(
+        sql.rows(f"SELECT status, count(*) FROM episodes WHERE {where} GROUP BY status", *values)
+    )

@@ -1,0 +1,157 @@
+"""The journal: one order of entries, and the snapshots that save replaying them.
+
+Positions are handed out under the write lock, so their order is commit order, though it has gaps.
+An entry holds ids and numbers. Its subject's text is joined from `memories`, until that is deleted.
+
+| kind | subject | meaning |
+|---|---|---|
+| finish | episode | it finished, and its run is a memory with the same id |
+| end | episode | it was abandoned or it expired |
+| add, repeat | memory | it was imported or written, or written again |
+| archive, restore | memory | it left recall or came back |
+| retire_plan, restore_plan | memory | likewise for the plan drawn from it |
+| maintain | | the scope was consolidated or made to forget |
+| prune, erase | | the listed memories, or all of the scope's, are deleted |
+"""
+
+import json
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from memcon_async.memory import Memory
+from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, memory_from
+from memcon_async.storage._database import Sql
+
+SHARED = ""
+"""The scope of the policy's snapshots, which belong to none."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A journal entry, decoded only as far as its reader needs."""
+
+    seq: int
+    at: float
+    kind: str
+    scope: str
+    subject: str
+    _data: str
+    _summary: str | None
+
+    @cached_property
+    def data(self) -> Any:
+        return json.loads(self._data)
+
+    @cached_property
+    def finished(self) -> FinishedEpisode:
+        return finished_from(self.subject, self.seq, self.at, self.scope, self._data)
+
+    @cached_property
+    def memory(self) -> Memory | None:
+        """The subject, unless it has since been deleted."""
+        return memory_from(self.subject, self.scope, self._summary) if self._summary else None
+
+
+class Transaction:
+    """A write transaction, with the counters that it advances.
+
+    Several operations share one, so an operation that refuses must do so before it writes.
+    """
+
+    def __init__(self, sql: Sql) -> None:
+        self.sql = sql
+        self.now = time.time()
+        self._start = tuple(sql.rows("SELECT seq, episode, chunk FROM head")[0])
+        self.seq: int = self._start[0]
+        self.episode: int = self._start[1]
+        self.chunk: int = self._start[2]
+
+    def append(self, kind: str, scope: str, subject: str = "", data: Any = None) -> int:
+        """Add an entry and return its position. `data` is JSON data, or JSON already."""
+        self.seq += 1
+        encoded = data if isinstance(data, str) else dumps(data or {})
+        values = (self.seq, self.now, kind, scope, subject, encoded)
+        self.sql.run("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *values)
+        return self.seq
+
+    def close(self) -> None:
+        counters = (self.seq, self.episode, self.chunk)
+        if counters != self._start:
+            self.sql.run("UPDATE head SET seq = ?, episode = ?, chunk = ?", *counters)
+
+
+def store_id(sql: Sql) -> str:
+    return str(sql.rows("SELECT store_id FROM head")[0][0])
+
+
+def head(sql: Sql) -> int:
+    return int(sql.rows("SELECT seq FROM head")[0][0])
+
+
+def entries(sql: Sql, after: int, limit: int, scope: str | None = None) -> list[Entry]:
+    # A deleted memory's id can be imported again; the newcomer is no earlier entry's subject.
+    where, values = in_scope(scope, "j.scope")
+    rows = sql.rows(
+        "SELECT j.seq, j.at, j.kind, j.scope, j.subject, j.data, m.summary FROM journal j "
+        "LEFT JOIN memories m ON m.id = j.subject AND m.seq <= j.seq "
+        f"WHERE j.seq > ? AND {where} ORDER BY j.seq LIMIT ?",
+        *(after, *values, limit),
+    )
+    return [Entry(*row) for row in rows]
+
+
+def finishes(sql: Sql, after: int, limit: int, scope: str | None = None) -> list[Entry]:
+    """Return the `finish` entries alone, without their memories."""
+    where, values = in_scope(scope)
+    rows = sql.rows(
+        "SELECT seq, at, kind, scope, subject, data, NULL FROM journal "
+        f"WHERE seq > ? AND kind = 'finish' AND {where} ORDER BY seq LIMIT ?",
+        *(after, *values, limit),
+    )
+    return [Entry(*row) for row in rows]
+
+
+def happened_since(sql: Sql, scope: str, seq: int, *kinds: str) -> bool:
+    return bool(
+        sql.rows(
+            f"SELECT 1 FROM journal WHERE scope = ? AND seq > ? AND kind IN ({marks(kinds)}) "
+            "LIMIT 1",
+            *(scope, seq, *kinds),
+        )
+    )
+
+
+def snapshot(sql: Sql, scope: str, name: str) -> tuple[int, Any]:
+    """Return a snapshot's position and data, or 0 and `None`."""
+    rows = sql.rows("SELECT seq, body FROM snapshots WHERE scope = ? AND name = ?", scope, name)
+    return (rows[0][0], json.loads(rows[0][1])) if rows else (0, None)
+
+
+def save_snapshot(txn: Transaction, scope: str, name: str, seq: int, body: str) -> None:
+    """Keep a snapshot, unless there is a later one or it holds text that has been deleted."""
+    if not happened_since(txn.sql, scope, seq, "erase", "prune"):
+        txn.sql.run(
+            "INSERT INTO snapshots VALUES (?, ?, ?, ?) ON CONFLICT (scope, name) DO UPDATE "
+            "SET seq = excluded.seq, body = excluded.body WHERE excluded.seq > snapshots.seq",
+            *(scope, name, seq, body),
+        )
+
+
+def register_backend(txn: Transaction, name: str) -> None:
+    """Note that a backend holds copies, so that an erasure without it can say so."""
+    txn.sql.run("INSERT INTO backends VALUES (?) ON CONFLICT DO NOTHING", name)
+
+
+def backends(sql: Sql) -> list[str]:
+    return [name for (name,) in sql.rows("SELECT name FROM backends ORDER BY name")]
+
+
+def in_scope(scope: str | None, column: str = "scope") -> tuple[str, tuple[str, ...]]:
+    """Return a condition that picks one scope, or all of them, and its parameters."""
+    return ("1 = 1", ()) if scope is None else (f"{column} = ?", (scope,))
+
+
+def marks(values: Any) -> str:
+    return ", ".join("?" * len(values))

@@ -1,0 +1,187 @@
+"""Runs and insights: `summary` is the bounded form that is recalled, `body` the whole."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memcon_async.errors import NotFoundError
+from memcon_async.memory import PLAN_PREFIX, Memory, Step
+from memcon_async.storage._codec import dumps, memory_from, steps_data, summary_json
+from memcon_async.storage._database import Sql
+from memcon_async.storage._journal import Transaction, happened_since, in_scope, marks
+
+_PAGE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A memory, encoded for the store."""
+
+    id: str
+    scope: str
+    kind: str
+    digest: str
+    summary: str
+    body: str
+
+
+@dataclass(frozen=True, slots=True)
+class Whole:
+    """A memory with nothing condensed."""
+
+    seq: int
+    id: str
+    kind: str
+    created_at: float
+    archived: bool
+    copies: int
+    body: dict[str, Any]
+
+
+def run_row(memory: Memory, task: str, steps: Sequence[Step], score: float | None) -> Row:
+    body = {"task": task, "goal_type": memory.goal_type, "steps": steps_data(steps)}
+    return _row(memory, body | {"success": memory.success, "score": score})
+
+
+def insight_row(memory: Memory, text: str) -> Row:
+    return _row(memory, {"text": text, "origin": memory.origin, "sources": memory.sources})
+
+
+def _row(memory: Memory, body: Mapping[str, Any]) -> Row:
+    return Row(memory.id, memory.scope, memory.kind, memory.key, summary_json(memory), dumps(body))
+
+
+def insert(txn: Transaction, seq: int, row: Row) -> None:
+    txn.sql.run(
+        "INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?, 0, 1, ?, ?)",
+        *(seq, row.id, row.scope, row.kind, row.digest, txn.now, row.summary, row.body),
+    )
+
+
+def _twin(txn: Transaction, row: Row) -> Any:
+    rows = txn.sql.rows(
+        "SELECT id, copies, body FROM memories WHERE scope = ? AND digest = ? AND kind = 'insight'",
+        *(row.scope, row.digest),
+    )
+    return rows[0] if rows else None
+
+
+def remember(txn: Transaction, row: Row) -> tuple[str, str, int]:
+    """Add a user's insight, or count it again and bring it back. Return its id, text and count."""
+    twin = _twin(txn, row)
+    if twin is None:
+        insert(txn, txn.append("add", row.scope, row.id), row)
+        return row.id, json.loads(row.body)["text"], 1
+    id, copies, body = twin
+    txn.sql.run("UPDATE memories SET copies = copies + 1 WHERE id = ?", id)
+    _set_archived(txn, row.scope, id, archived=False)
+    txn.append("repeat", row.scope, id)
+    return id, json.loads(body)["text"], copies + 1
+
+
+def derive(txn: Transaction, row: Row, since: int) -> bool:
+    """Add an insight drawn from the scope as it was at `since`, and return whether it is new.
+
+    It is dropped if text has been deleted since then, as it could carry that text back.
+    """
+    if _twin(txn, row) or happened_since(txn.sql, row.scope, since, "erase", "prune"):
+        return False
+    insert(txn, txn.append("add", row.scope, row.id), row)
+    return True
+
+
+def count_reflection(txn: Transaction, scope: str) -> None:
+    txn.sql.run(
+        "INSERT INTO reflections VALUES (?, 1) "
+        "ON CONFLICT (scope) DO UPDATE SET calls = reflections.calls + 1",
+        scope,
+    )
+
+
+def reflections(sql: Sql, scope: str | None) -> int:
+    where, values = in_scope(scope)
+    return int(sql.rows(f"SELECT sum(calls) FROM reflections WHERE {where}", *values)[0][0] or 0)
+
+
+def _set_archived(
+    txn: Transaction, scope: str, id: str, data: Any = None, *, archived: bool
+) -> bool:
+    changed = txn.sql.run(
+        "UPDATE memories SET archived = ? WHERE id = ? AND scope = ? AND archived = ?",
+        *(int(archived), id, scope, int(not archived)),
+    )
+    if changed:
+        txn.append("archive" if archived else "restore", scope, id, data)
+    return bool(changed)
+
+
+def set_retired(txn: Transaction, id: str, *, retired: bool) -> str:
+    """Archive or restore a memory or a plan at the user's word, and return its scope."""
+    for subject in dict.fromkeys((id, id.removeprefix(PLAN_PREFIX))):
+        for (scope,) in txn.sql.rows("SELECT scope FROM memories WHERE id = ?", subject):
+            if subject == id:
+                _set_archived(txn, scope, id, {"by": "user"}, archived=retired)
+            else:
+                txn.append("retire_plan" if retired else "restore_plan", scope, subject)
+            return str(scope)
+    raise NotFoundError(f"no memory of this store's has the id {id!r}")
+
+
+def maintain(
+    txn: Transaction, scope: str, operation: str, heirs: Mapping[str, str | None], since: int
+) -> list[str] | None:
+    """Archive each key of `heirs`, merged into its value if it has one, and return those archived.
+
+    Return `None` if the scope's archive has changed since the choice was made at `since`. So of
+    several processes that see the same need, one acts.
+    """
+    if happened_since(txn.sql, scope, since, "maintain", "archive", "restore", "repeat"):
+        return None
+    archived = [
+        id
+        for id, heir in heirs.items()
+        if _set_archived(txn, scope, id, {"by": operation, "heir": heir}, archived=True)
+    ]
+    txn.append("maintain", scope, data={"operation": operation, "archived": len(archived)})
+    return archived
+
+
+def fetch(sql: Sql, scope: str, ids: Sequence[str]) -> list[Memory]:
+    rows = sql.rows(f"SELECT id, scope, summary FROM memories WHERE id IN ({marks(ids)})", *ids)
+    return [memory_from(*row) for row in rows if row[1] == scope]
+
+
+def page(sql: Sql, scope: str, after: int) -> list[Whole]:
+    """Return the next few memories whole, in the order in which they were stored."""
+    found: list[Whole] = []
+    size = 0
+    while size < _PAGE_BYTES and len(found) < 128:
+        rows = sql.rows(
+            "SELECT seq, id, kind, created_at, archived, copies, body FROM memories "
+            "WHERE scope = ? AND seq > ? ORDER BY seq LIMIT 16",
+            *(scope, after),
+        )
+        if not rows:
+            break
+        for after, id, kind, created_at, archived, copies, body in rows:
+            size += len(body)
+            found.append(
+                Whole(after, id, kind, created_at, bool(archived), copies, json.loads(body))
+            )
+    return found
+
+
+def count(sql: Sql, scope: str | None) -> dict[tuple[str, bool], int]:
+    """Count memories by kind and by whether they are archived."""
+    where, values = in_scope(scope)
+    rows = sql.rows(
+        f"SELECT kind, archived, count(*) FROM memories WHERE {where} GROUP BY kind, archived",
+        *values,
+    )
+    return {(kind, bool(archived)): number for kind, archived, number in rows}
+
+
+def scopes(sql: Sql) -> list[str]:
+    rows = sql.rows("SELECT scope FROM memories UNION SELECT scope FROM episodes")
+    return sorted(scope for (scope,) in rows)

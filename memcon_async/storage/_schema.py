@@ -1,0 +1,75 @@
+"""The tables, and the steps that bring a store to the current format."""
+
+import uuid
+
+from memcon_async.errors import StoreError
+from memcon_async.storage._database import Sql
+
+# Step n takes a store from format n to n + 1. A released step never changes.
+# `{key}` is the store's type for an integer primary key. Users' text is only ever inside the JSON
+# of `spec`, `summary` and `body`, which also gets a NUL past PostgreSQL.
+MIGRATIONS = [
+    """
+    CREATE TABLE head (
+        store_id TEXT NOT NULL, seq BIGINT NOT NULL, episode BIGINT NOT NULL, chunk BIGINT NOT NULL
+    );
+    CREATE TABLE journal (
+        seq {key}, at DOUBLE PRECISION NOT NULL, kind TEXT NOT NULL, scope TEXT NOT NULL,
+        subject TEXT, data TEXT NOT NULL
+    );
+    CREATE INDEX journal_by_scope ON journal (scope, seq);
+    CREATE TABLE episodes (
+        number {key}, id TEXT NOT NULL UNIQUE, nonce TEXT NOT NULL, scope TEXT NOT NULL,
+        status TEXT NOT NULL, holdout INTEGER NOT NULL, started_at DOUBLE PRECISION NOT NULL,
+        expires_at DOUBLE PRECISION NOT NULL, seq BIGINT, spec TEXT NOT NULL
+    );
+    CREATE INDEX episodes_by_scope ON episodes (scope, status);
+    CREATE INDEX episodes_by_expiry ON episodes (expires_at) WHERE status = 'open';
+    CREATE TABLE chunks (
+        position {key}, episode BIGINT NOT NULL, token TEXT NOT NULL, body TEXT NOT NULL
+    );
+    CREATE UNIQUE INDEX chunks_by_episode ON chunks (episode, token);
+    CREATE TABLE memories (
+        seq {key}, id TEXT NOT NULL UNIQUE, scope TEXT NOT NULL, kind TEXT NOT NULL,
+        digest TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL, archived INTEGER NOT NULL,
+        copies BIGINT NOT NULL, summary TEXT NOT NULL, body TEXT NOT NULL
+    );
+    CREATE INDEX memories_by_digest ON memories (scope, digest);
+    CREATE INDEX memories_by_scope ON memories (scope, seq, kind, archived);
+    CREATE TABLE staged (
+        batch TEXT NOT NULL, n BIGINT NOT NULL, staged_at DOUBLE PRECISION NOT NULL,
+        id TEXT NOT NULL, spare_id TEXT, scope TEXT NOT NULL, kind TEXT NOT NULL,
+        digest TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL, archived INTEGER NOT NULL,
+        copies BIGINT NOT NULL, summary TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (batch, n)
+    );
+    CREATE TABLE snapshots (
+        scope TEXT NOT NULL, name TEXT NOT NULL, seq BIGINT NOT NULL, body TEXT NOT NULL,
+        PRIMARY KEY (scope, name)
+    );
+    CREATE TABLE totals (
+        scope TEXT NOT NULL, holdout INTEGER NOT NULL, finished BIGINT NOT NULL,
+        successes BIGINT NOT NULL, recalled_tokens BIGINT NOT NULL, input_tokens BIGINT NOT NULL,
+        output_tokens BIGINT NOT NULL, PRIMARY KEY (scope, holdout)
+    );
+    CREATE TABLE reflections (scope TEXT PRIMARY KEY, calls BIGINT NOT NULL);
+    CREATE TABLE backends (name TEXT PRIMARY KEY)
+    """,
+]
+FORMAT = len(MIGRATIONS)
+
+
+def check_format(found: int, store: str) -> None:
+    if found > FORMAT:
+        raise StoreError(
+            f"{store} has format {found}, newer than the {FORMAT} that this release reads: "
+            "upgrade memcon-async"
+        )
+
+
+def migrate(sql: Sql, found: int, *, key: str) -> None:
+    """Take a store from format `found` (0 if it is new) to the current one."""
+    for step in MIGRATIONS[found:]:
+        for statement in step.format(key=key).split(";"):
+            sql.run(statement)
+    if not found:
+        sql.run("INSERT INTO head VALUES (?, 0, 0, 0)", uuid.uuid4().hex)

@@ -13,6 +13,15 @@ class NotFoundError(UsageError):
     """No episode or memory has this id."""
 
 
+class RecordError(UsageError):
+    """A record cannot be imported, so none was. `number` counts from 1."""
+
+    def __init__(self, number: int, cause: str) -> None:
+        super().__init__(f"record {number}: {cause}")
+        self.number = number
+        self.cause = cause
+
+
 class EpisodeClosedError(MemConError):
     """The episode has ended: it was finished, abandoned, expired or erased."""
 

@@ -1,0 +1,9 @@
+"""The stated limits. Past one comes a `UsageError` that names it."""
+
+TEXT_BYTES = 1 << 20
+"""Of a task, query, action, observation or insight, in UTF-8."""
+EPISODE_STEPS = 10_000
+EPISODE_CHARACTERS = 1 << 27
+"""Of all of an episode's steps together, so that its run fits one row of either store."""
+NAME_CHARACTERS = 256
+FEATURES = 32

@@ -1,0 +1,376 @@
+"""The actor of one episode: it orders the steps and decisions of every agent in it."""
+
+import contextlib
+import json
+import math
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from memcon_async.errors import EpisodeClosedError, NotFoundError, StoreUnavailableError
+from memcon_async.learning import Result, Situation
+from memcon_async.memory import Plan, run_memory
+from memcon_async.runtime import _checks as check
+from memcon_async.runtime._actor import Actor
+from memcon_async.runtime._episode_log import EpisodeLog, Item
+from memcon_async.runtime._events import since
+from memcon_async.runtime._results import EpisodeInfo, Outcome
+from memcon_async.runtime._scopes import ScopeState
+from memcon_async.storage import (
+    Decision,
+    FinishedEpisode,
+    Transaction,
+    decision_data,
+    dumps,
+    episodes,
+    memories,
+)
+
+if TYPE_CHECKING:
+    from memcon_async.runtime._core import Core
+
+_UNNUMBERED = 2**62
+"""An episode that begins while the store is away draws by a random number from here up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """A decision, with what is needed to carry it out. `held` means that it is not a new one."""
+
+    decision: Decision
+    plan: Plan | None
+    seen: frozenset[str]
+    held: bool
+
+
+class EpisodeActor(Actor):
+    """Its coroutines and `observe` and `note` run inside the actor, by way of `ask`."""
+
+    spec: episodes.Spec
+
+    def __init__(self, core: "Core", id: str) -> None:
+        super().__init__(core.life, core.settings.mailbox_size)
+        self.id = id
+        self.users = 0
+        self.used_at = 0.0
+        self.status: episodes.Status | None = None
+        """`None` until the episode has been begun or loaded."""
+        self.number = 0
+        self.holdout = False
+        self.last_recall: dict[str | None, tuple[object, Any]] = {}
+        self._core = core
+        self._log = EpisodeLog()
+        self._finished: FinishedEpisode | None = None
+        self._in_store = True
+        self._items: list[Item] = []
+        self._unsaved: list[episodes.Chunk] = []
+        self._chunks: dict[str, episodes.Chunk] = {}
+        self._due: dict[str, None] = {}
+
+    @property
+    def dirty(self) -> bool:
+        return self.status == "open" and bool(self._items or self._unsaved or not self._in_store)
+
+    async def begin(self, spec: episodes.Spec, *, named: bool) -> None:
+        """Begin the episode, or load the one that has its id."""
+        start = time.perf_counter()
+        core = self._core
+        if self.status == "open":
+            return await self.load()
+        begin = partial(episodes.begin, spec=spec, holdout=core.holds_out, named=named)
+        stored = None
+        if named:
+            stored = await core.writer.write(begin, durable=False)
+        elif not core.writer.away:
+            with anyio.move_on_after(core.settings.timeout_s):
+                with contextlib.suppress(StoreUnavailableError):
+                    stored = await core.writer.write(begin, durable=False)
+        self._in_store = stored is not None
+        if stored is None:  # The agent goes on, and the episode is written with its log.
+            number = _UNNUMBERED + secrets.randbits(60)
+            stored = episodes.Stored(spec, number, "open", core.holds_out(number))
+            core.episodes.dirty.add(self)
+        self._adopt(stored)
+        if stored.spec.nonce == spec.nonce:
+            self._emit(
+                "episode.started",
+                goal_type=spec.goal_type,
+                holdout=self.holdout,
+                duration_ms=since(start),
+                text={"task": spec.task},
+            )
+
+    async def load(self) -> None:
+        """Take in what the store has, which other processes may have added to."""
+        try:
+            stored = await self._core.writer.read(episodes.load, self.id)
+        except StoreUnavailableError:
+            if self.status is None:
+                raise
+            return
+        if stored is not None:
+            self._adopt(stored)
+        elif self._in_store:
+            self.status = None
+            raise NotFoundError(
+                f"no episode has the id {self.id!r}: it never began here, or was erased or pruned"
+            )
+
+    def _adopt(self, stored: episodes.Stored) -> None:
+        if self.status is None or stored.spec.nonce != self.spec.nonce:
+            self._log, self._items, self._unsaved, self._chunks = EpisodeLog(), [], [], {}
+            self.last_recall.clear()
+            self.number = stored.number
+        self.spec, self.status, self.holdout = stored.spec, stored.status, stored.holdout
+        self._finished = stored.finished
+        if any(chunk.token not in self._chunks for chunk in stored.chunks):
+            self._seal()
+            self._chunks = {chunk.token: chunk for chunk in stored.chunks} | self._chunks
+            self._log = EpisodeLog()
+            for chunk in self._chunks.values():
+                for item in json.loads(chunk.body):
+                    self._log.apply(item)
+
+    def void(self, last_episode: int) -> None:
+        """Take note that the scope was erased, unless this episode began after that."""
+        if self.number <= last_episode or self.number >= _UNNUMBERED:
+            self.status, self._finished = "erased", None
+
+    def require_open(self) -> None:
+        if self.status != "open":
+            raise episodes.closed(self.id, self.status or "erased")
+
+    def info(self) -> EpisodeInfo:
+        spec, status = self.spec, self.status or "erased"
+        outcome = Outcome.of(self._finished) if self._finished else None
+        return EpisodeInfo(
+            self.id,
+            spec.scope,
+            spec.task,
+            spec.goal_type,
+            status,
+            self.holdout,
+            spec.started_at,
+            outcome,
+        )
+
+    def decisions(self) -> list[Decision]:
+        return list(self._finished.decisions if self._finished else self._log.decisions.values())
+
+    def observe(self, action: str, observation: str, *rest: Any, step_id: str | None) -> None:
+        self.require_open()
+        log = self._log
+        if step_id not in log.step_ids:
+            check.room(len(log.steps) + 1, log.characters + len(action) + len(observation))
+            self.note(("step", (action, observation, *rest, step_id)))
+
+    def note(self, item: Item) -> None:
+        self.require_open()
+        self._log.apply(item)
+        self._keep(item)
+
+    def _keep(self, item: Item) -> None:
+        self._items.append(item)
+        self._core.episodes.dirty.add(self)
+
+    async def decide(
+        self, state: ScopeState, query: str, agent: str | None, features: Mapping[str, str | float]
+    ) -> Ticket:
+        self.require_open()
+        core, log, spec, shelf = self._core, self._log, self.spec, state.shelf
+        plan = shelf.plan(spec.task, spec.goal_type)
+        if turn := log.turns.get((agent, query)):
+            return self._ticket(log.decisions[agent, turn.decision], plan, held=True)
+        first = next(iter(log.decisions.values()), None)
+        situation = Situation(
+            first.situation.goal_type if first else spec.goal_type or shelf.goal_type(spec.task),
+            step=log.physical_steps,
+            stuck=log.stuck(agent),
+            held=log.held,
+            visited=len(log.places),
+            memory_size=shelf.runs,
+            has_plan=plan is not None,
+            agent=agent,
+            features={**spec.features, **features},
+        )
+        stocked = state.size > 0 or core.fanout.capabilities.foreign
+        options = core.options[stocked, plan is not None, bool(log.shown)]
+        last = log.decisions.get((agent, log.latest.get(agent, -1)))
+        # What was the only thing to do does not stand once there is a choice.
+        forced = last and len(core.actions) - len(last.same_as) == 1 < len(options.available)
+        controller = core.controller
+        if (
+            last
+            and not forced
+            and await controller.ask(partial(controller.holds, last.situation, situation))
+        ):
+            self.note(("turn", (agent, query, last.number)))
+            return self._ticket(last, plan, held=True)
+        start = time.perf_counter()
+        number = max(log.latest.values(), default=-1) + 1
+        rng = core.random(self.number, number)
+        situation, key, choice = await controller.ask(
+            partial(controller.decide, self.id, spec.scope, situation, options.available, rng)
+        )
+        decision = Decision(
+            number,
+            time.time(),
+            situation,
+            key,
+            choice.action,
+            choice.probabilities,
+            choice.scores,
+            options.same_as,
+        )
+        log.decided(decision)
+        self._keep(("decision", decision_data(decision)))
+        self.note(("turn", (agent, query, number)))
+        if operation := core.actions[choice.action].maintenance:
+            self._due[operation] = None
+        self._emit(
+            "decision.made",
+            **decision_fields(decision),
+            policy=core.settings.policy.name,
+            goal_type=situation.goal_type,
+            scores={name: s if math.isfinite(s) else None for name, s in choice.scores.items()},
+            duration_ms=since(start),
+        )
+        return self._ticket(decision, plan, held=False)
+
+    def _ticket(self, decision: Decision, plan: Plan | None, *, held: bool) -> Ticket:
+        shown = self._log.shown.items() if self._core.actions[decision.action].fresh else ()
+        seen = frozenset(id for id, number in shown if number < decision.number)
+        return Ticket(decision, plan, seen, held)
+
+    def _seal(self) -> None:
+        if self._items:
+            chunk = episodes.Chunk(secrets.token_hex(8), dumps(self._items))
+            self._unsaved.append(chunk)
+            self._chunks[chunk.token] = chunk
+            self._items = []
+
+    def _ensure(self, txn: Transaction) -> None:
+        if not self._in_store:
+            episodes.begin_late(txn, self.spec, self.holdout)
+
+    async def flush(self, *, durable: bool) -> None:
+        """Write what is unwritten. This runs outside the actor, which goes on answering."""
+        if not self.dirty:
+            return
+        self._seal()
+        spec, chunks = self.spec, list(self._unsaved)
+
+        def append(txn: Transaction) -> episodes.Status:
+            self._ensure(txn)
+            return episodes.append(txn, spec, chunks)
+
+        status = await self._core.writer.write(append, durable=durable)
+        self._in_store = True
+        self._unsaved = [chunk for chunk in self._unsaved if chunk not in chunks]
+        if status != "open" and self.status == "open" and spec.nonce == self.spec.nonce:
+            self.status = status
+
+    async def settle(self, *, finished: bool = False) -> None:
+        """Carry out the maintenance that decisions have asked for, and any that is due."""
+        due, self._due = list(self._due), {}
+        if due or finished:
+            await self._core.upkeep.settle(self.spec.scope, self.id, due, finished=finished)
+
+    async def finish(self, success: bool, score: float | None) -> Outcome:
+        while self._finished is None:
+            await self._commit(success, score)
+        first = self._finished.result
+        if (first.success, first.score) != (success, score):
+            raise EpisodeClosedError(
+                f"episode {self.id!r} has already finished, with success={first.success} "
+                f"and score={first.score}"
+            )
+        return Outcome.of(self._finished)
+
+    async def _commit(self, success: bool, score: float | None) -> None:
+        start = time.perf_counter()
+        core, log, spec = self._core, self._log, self.spec
+        result = Result(success, log.physical_steps, spec.max_steps, score)
+        draws = [decision.draw for decision in log.decisions.values() if decision.teaches]
+        reward, credits = await core.controller.ask(partial(core.controller.assess, draws, result))
+        credit = iter(credits)
+        decisions = tuple(
+            replace(decision, credit=next(credit)) if decision.teaches else decision
+            for decision in log.decisions.values()
+        )
+        finished = FinishedEpisode(
+            *(self.id, 0, 0.0, spec.scope, core.settings.policy.name, self.holdout),
+            *(result, reward, decisions, log.input_tokens, log.output_tokens),
+        )
+
+        def encode() -> memories.Row:
+            run = run_memory(
+                *(self.id, spec.scope, spec.task, log.steps),
+                success=success,
+                goal_type=spec.goal_type,
+                origin="agent",
+            )
+            return memories.run_row(run, spec.task, log.steps, score)
+
+        row = await core.life.compute(
+            log.characters + len(spec.task) + 100 * len(log.steps), encode
+        )
+
+        def commit(txn: Transaction) -> episodes.Stored | None:
+            self._ensure(txn)
+            return episodes.finish(txn, spec, self._chunks, finished, row)
+
+        if stored := await core.writer.write(commit):
+            return self._adopt(stored)
+        self.status, self._finished = "finished", finished
+        duration_ms = since(start)
+        self._emit(
+            "memory.stored", kind="episode", memory_id=self.id, count=1, duration_ms=duration_ms
+        )
+        self._emit(
+            "policy.updated",
+            policy=finished.policy,
+            success=success,
+            score=score,
+            reward=reward,
+            steps=result.steps,
+            holdout=self.holdout,
+            decisions=len(draws),
+            tokens=finished.recalled_tokens,
+            input_tokens=log.input_tokens,
+            output_tokens=log.output_tokens,
+            duration_ms=duration_ms,
+        )
+        await self.settle(finished=True)
+
+    async def abandon(self) -> None:
+        self._seal()
+        chunks = list(self._unsaved)
+
+        def abandon(txn: Transaction) -> bool:
+            self._ensure(txn)
+            return episodes.abandon(txn, self.spec, chunks)
+
+        if await self._core.writer.write(abandon):
+            self.status = "abandoned"
+            self._emit("episode.abandoned")
+            await self.settle()
+
+    def _emit(self, name: str, **fields: Any) -> None:
+        self._core.events.info(name, episode_id=self.id, scope=self.spec.scope, **fields)
+
+
+def decision_fields(decision: Decision) -> dict[str, Any]:
+    """Return what every event about a decision says of it."""
+    return {
+        "agent": decision.agent,
+        "decision": decision.number,
+        "state": list(decision.state),
+        "action": decision.action,
+        "probability": decision.probability,
+    }

@@ -1,0 +1,193 @@
+"""Each backend follows the journal in a task of its own, from a cursor that it keeps."""
+
+import time
+from collections.abc import Sequence
+from itertools import groupby
+
+import anyio
+
+from memcon_async.backends import BackendHealth, Link, Position
+from memcon_async.errors import BackendError, BackendSetupError, StoreError
+from memcon_async.memory import Merge
+from memcon_async.runtime._events import Events, since
+from memcon_async.runtime._writer import PAGE, Writer
+from memcon_async.storage import Entry, journal
+
+_WRITE_TIMEOUT_S = 300.0
+"""For a page of entries, or for opening: either may have a model to fetch."""
+_FIRST_RETRY_S = 0.2
+_LONGEST_RETRY_S = 15.0
+
+
+class Follower:
+    def __init__(self, link: Link, writer: Writer, events: Events, store_id: str) -> None:
+        self.link = link
+        self.cursor = 0
+        self.failing = False
+        self.refusal: BackendSetupError | None = None
+        self.tried = anyio.Event()
+        """Set when the first attempt to open has ended, either way."""
+        self.remains: dict[str, str] = {}
+        """What the backend said it could not erase, by scope, until `erase` collects it."""
+        self._writer = writer
+        self._events = events
+        self._store_id = store_id
+        self._progress = anyio.Event()
+        self._retry = anyio.Event()
+
+    def health(self) -> BackendHealth:
+        link, lag = self.link, max(self._writer.cursor - self.cursor, 0)
+        failing = self.failing or link.failed_searches
+        return BackendHealth(
+            link.backend.name,
+            "resting"
+            if link.resting
+            else "failing"
+            if failing
+            else "catching_up"
+            if lag or not link.opened
+            else "ok",
+            lag,
+            link.failures,
+            link.error,
+        )
+
+    async def reach(self, seq: int) -> bool:
+        """Wait until the backend has followed up to `seq`, and return False if it fails instead."""
+        self._retry.set()
+        while self.cursor < seq or not self.link.opened:
+            await self._progress.wait()
+            if self.failing:
+                return False
+        return True
+
+    async def run(self) -> None:
+        delay_s = 0.0
+        try:
+            while True:
+                if self.link.opened:
+                    await self._writer.passed(self.cursor)
+                try:
+                    with anyio.fail_after(_WRITE_TIMEOUT_S):
+                        await (self._follow() if self.link.opened else self._open())
+                    delay_s = 0.0
+                except Exception as error:
+                    if isinstance(error, BackendSetupError):
+                        self.refusal = error
+                    if not isinstance(error, StoreError):
+                        self.link.report("write" if self.link.opened else "open", error)
+                    delay_s = min(delay_s * 2 or _FIRST_RETRY_S, _LONGEST_RETRY_S)
+                self._announce(failing=bool(delay_s))
+                if delay_s:
+                    self._retry = anyio.Event()
+                    with anyio.move_on_after(delay_s):
+                        await self._retry.wait()
+        finally:
+            self._announce(failing=True)
+            await self._close()
+
+    def _announce(self, *, failing: bool) -> None:
+        self.failing = failing
+        self.tried.set()
+        progress, self._progress = self._progress, anyio.Event()
+        progress.set()
+
+    async def _close(self) -> None:
+        with anyio.move_on_after(10, shield=True):
+            try:
+                await self.link.backend.aclose()
+            except Exception as error:
+                self.link.report("close", error)
+
+    async def _open(self) -> None:
+        backend = self.link.backend
+        try:
+            position = await backend.open()
+            if position is None:
+                position = Position(self._store_id, 0)
+                await backend.save(position)
+            await self._check(position)
+            await self._writer.write(lambda txn: journal.register_backend(txn, backend.name))
+        except Exception:
+            await self._close()
+            raise
+        self.cursor = position.seq
+        self.link.opened = True
+
+    async def _check(self, position: Position) -> None:
+        if position.store_id != self._store_id:
+            problem = "holds the memories of another store"
+        elif position.seq > await self._writer.read(journal.head):
+            problem = "is ahead of this store, which may have been restored from a backup"
+        else:
+            return
+        raise BackendSetupError(
+            f"the backend {self.link.backend.name!r} {problem}: "
+            "give it an empty place, and it will be filled from the journal"
+        )
+
+    async def _follow(self) -> None:
+        start = time.perf_counter()
+        backend = self.link.backend
+        entries = await self._writer.read(journal.entries, self.cursor, PAGE)
+        by_scope: dict[str, list[Entry]] = {}
+        for entry in entries:
+            by_scope.setdefault(entry.scope, []).append(entry)
+        if backend.capabilities.concurrent_writes and len(by_scope) > 1:
+            try:
+                async with anyio.create_task_group() as tasks:
+                    for scope, changes in by_scope.items():
+                        tasks.start_soon(self._write, scope, changes)
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+        else:
+            for scope, changes in by_scope.items():
+                await self._write(scope, changes)
+        await backend.save(Position(self._store_id, entries[-1].seq))
+        self.cursor = entries[-1].seq
+        self._events.info(
+            "backend.synced",
+            backend=backend.name,
+            entries=len(entries),
+            position=self.cursor,
+            lag=max(self._writer.cursor - self.cursor, 0),
+            duration_ms=since(start),
+        )
+
+    async def _write(self, scope: str, entries: Sequence[Entry]) -> None:
+        backend = self.link.backend
+        for operation, group in groupby(filter(_operation, entries), _operation):
+            run = list(group)
+            if operation == "add":
+                await backend.add(scope, [entry.memory for entry in run if entry.memory])
+            elif operation == "merge":
+                await backend.merge(scope, [Merge(e.data["heir"], e.subject) for e in run])
+            elif operation == "remove":
+                await backend.remove(
+                    scope, [id for e in run for id in e.data.get("ids", [e.subject])]
+                )
+            elif remains := await backend.erase(scope):
+                self.remains[scope] = remains
+
+
+def _operation(entry: Entry) -> str | None:
+    if entry.kind == "archive":
+        return "merge" if entry.data.get("heir") else "remove"
+    if entry.kind in ("finish", "restore") or (entry.kind == "add" and not entry.data):
+        return "add" if entry.memory else None
+    return {"prune": "remove", "erase": "erase"}.get(entry.kind)
+
+
+async def reach_all(followers: Sequence[Follower], seq: int, timeout_s: float) -> list[Follower]:
+    """Wait for the backends to follow up to `seq`, and return those that did not."""
+    if followers:
+        with anyio.move_on_after(timeout_s):
+            async with anyio.create_task_group() as tasks:
+                for follower in followers:
+                    tasks.start_soon(follower.reach, seq)
+    return [follower for follower in followers if follower.cursor < seq or not follower.link.opened]
+
+
+def behind(followers: Sequence[Follower]) -> BackendError:
+    states = (f"{f.link.backend.name!r} ({f.link.error or 'still working'})" for f in followers)
+    return BackendError(f"these backends have not caught up: {', '.join(states)}")

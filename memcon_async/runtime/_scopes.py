@@ -1,0 +1,225 @@
+"""What this process holds of each scope: a snapshot plus the entries after it, loaded on demand.
+
+Deleting text deletes the scope's snapshot too, and every process rebuilds it from what is left.
+"""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import anyio
+
+from memcon_async.backends import ScopeIndex
+from memcon_async.errors import StoreError
+from memcon_async.memory import Memory, Shelf
+from memcon_async.runtime._actor import Life, Pacer
+from memcon_async.runtime._writer import PAGE, Writer
+from memcon_async.storage import Entry, Sql, dumps, journal, memories
+
+_SNAPSHOT = "scope/1"
+"""Raise the number when the form or the meaning of the state changes: it is then rebuilt."""
+_DELETIONS = ("erase", "prune")
+_MOST_SCOPES = 2048
+_MOST_MEMORIES = 500_000
+_CACHED_MEMORIES = 4096
+
+
+class ScopeState:
+    """A scope's plans, usefulness and search index, as of position `seq`."""
+
+    def __init__(self, scope: str, salt: str, seq: int, snapshot: Any) -> None:
+        snapshot = snapshot or {}
+        self.scope = scope
+        self.seq = seq
+        self.shelf = Shelf(salt, snapshot.get("shelf"))
+        self.index = ScopeIndex(snapshot.get("index"))
+        self.since_upkeep: int = snapshot.get("since_upkeep", 0)
+        self.unsaved = 0
+
+    @property
+    def size(self) -> int:
+        return self.shelf.runs + self.shelf.insights
+
+    def dump(self) -> str:
+        self.unsaved = 0
+        state = {"shelf": self.shelf.dump(), "index": self.index.dump()}
+        return dumps(state | {"since_upkeep": self.since_upkeep})
+
+    def apply(self, entry: Entry) -> None:
+        self.seq = entry.seq
+        self.unsaved += 1
+        if entry.kind == "maintain":
+            self.since_upkeep = 0
+        elif entry.memory is not None:
+            self._change(entry, entry.memory)
+
+    def _change(self, entry: Entry, memory: Memory) -> None:
+        if entry.kind == "finish":
+            episode = entry.finished
+            shown = dict.fromkeys(id for decision in episode.decisions for id in decision.recalled)
+            score = episode.result.success if episode.result.score is None else episode.result.score
+            self.shelf.credit(memory, list(shown), float(score))
+            self.since_upkeep += 1
+        if entry.kind in ("finish", "add"):
+            self.shelf.add(memory)
+            self.index.add(memory)
+        if entry.kind == "archive" or (entry.kind == "add" and entry.data.get("archived")):
+            self.shelf.archive(memory)
+            self.index.remove(memory, entry.data.get("heir"))
+        elif entry.kind == "restore":
+            self.shelf.restore(memory)
+            self.index.add(memory)
+        elif entry.kind == "repeat":
+            self.shelf.repeat(memory)
+        elif entry.kind == "retire_plan":
+            self.shelf.retire_plan(memory)
+        elif entry.kind == "restore_plan":
+            self.shelf.restore_plan(memory)
+
+
+class _Load:
+    def __init__(self) -> None:
+        self.done = anyio.Event()
+        self.wanted = 0
+        """The scope's last entry that the writer has passed since the load began."""
+        self.result: ScopeState | Exception | None = None
+
+
+class Scopes:
+    def __init__(self, life: Life, writer: Writer, store_id: str) -> None:
+        self._life = life
+        self._writer = writer
+        self._store_id = store_id
+        self._live: OrderedDict[str, ScopeState] = OrderedDict()
+        self._loads: dict[str, _Load] = {}
+        self._cache: OrderedDict[tuple[str, str], Memory] = OrderedDict()
+        self._deletions = 0
+
+    async def get(self, scope: str) -> ScopeState:
+        while scope not in self._live:
+            if scope not in self._loads:
+                self._life.spawn(partial(self._load, scope))
+                self._loads[scope] = _Load()
+            load = self._loads[scope]
+            await load.done.wait()
+            if not isinstance(load.result, ScopeState):
+                raise load.result or self._life.error()
+        self._live.move_to_end(scope)
+        return self._live[scope]
+
+    async def within(self, scope: str, timeout_s: float) -> ScopeState | None:
+        """Return the scope's state, or `None` if it cannot be had in time. It goes on loading."""
+        if scope in self._live:
+            return await self.get(scope)
+        if not self._writer.away:
+            with anyio.move_on_after(timeout_s):
+                try:
+                    return await self.get(scope)
+                except StoreError:
+                    pass
+        return None
+
+    async def follow(self, entries: Sequence[Entry]) -> None:
+        pacer = Pacer()
+        for entry in entries:
+            if entry.kind in _DELETIONS:
+                self._deletions += 1
+                for key in [key for key in self._cache if key[0] == entry.scope]:
+                    del self._cache[key]
+            if load := self._loads.get(entry.scope):
+                load.wanted = entry.seq
+            elif (state := self._live.get(entry.scope)) and entry.seq > state.seq:
+                if entry.kind in _DELETIONS:
+                    del self._live[entry.scope]
+                else:
+                    self._apply(state, entry)
+                    await pacer.breathe()
+
+    def cached(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
+        found = {}
+        for id in ids:
+            if memory := self._cache.get((scope, id)):
+                self._cache.move_to_end((scope, id))
+                found[id] = memory
+        return found
+
+    async def fetch(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
+        deletions = self._deletions
+        found = await self._writer.read(memories.fetch, scope, ids)
+        if deletions == self._deletions:
+            for memory in found:
+                self._keep(memory)
+        return {memory.id: memory for memory in found}
+
+    async def save(self, *, closing: bool) -> None:
+        """Snapshot the scopes that would be slow to replay. A large one waits for more changes."""
+        for state in list(self._live.values()):
+            if state.unsaved >= (200 if closing else max(2000, state.size // 5)):
+                await self.snapshot(state)
+
+    async def snapshot(self, state: ScopeState) -> None:
+        save = partial(
+            journal.save_snapshot,
+            scope=state.scope,
+            name=_SNAPSHOT,
+            seq=state.seq,
+            body=state.dump(),
+        )
+        await self._writer.write(save, durable=False)
+
+    def _apply(self, state: ScopeState, entry: Entry) -> None:
+        state.apply(entry)
+        if entry.memory is not None:
+            self._keep(entry.memory)
+
+    def _keep(self, memory: Memory) -> None:
+        self._cache[memory.scope, memory.id] = memory
+        if len(self._cache) > _CACHED_MEMORIES:
+            self._cache.popitem(last=False)
+
+    async def _load(self, scope: str) -> None:
+        load = self._loads[scope]
+        try:
+            while (state := await self._replay(scope, load)) is None:
+                pass
+            load.result = self._live[scope] = state
+            self._evict()
+        except StoreError as error:
+            load.result = error
+        finally:
+            del self._loads[scope]
+            load.done.set()
+
+    async def _replay(self, scope: str, load: _Load) -> ScopeState | None:
+        """Rebuild the state, or return `None` if text was deleted meanwhile."""
+
+        def start(sql: Sql) -> tuple[int, int, Any, list[Entry]]:
+            head = journal.head(sql)
+            seq, snapshot = journal.snapshot(sql, scope, _SNAPSHOT)
+            return head, seq, snapshot, journal.entries(sql, seq, PAGE, scope)
+
+        deletions = self._deletions
+        head, seq, snapshot, entries = await self._writer.read(start)
+        state = ScopeState(scope, f"{self._store_id}/{scope}", seq, snapshot)
+        pacer = Pacer()
+        while True:
+            for entry in entries:
+                if entry.kind in _DELETIONS and entry.seq > head:
+                    return None
+                state.apply(entry)
+                if entry.memory is not None and deletions == self._deletions:
+                    self._keep(entry.memory)
+                await pacer.breathe()
+            if len(entries) < PAGE and state.seq >= load.wanted:
+                return state
+            entries = await self._writer.read(journal.entries, state.seq, PAGE, scope)
+
+    def _evict(self) -> None:
+        # Summing every scope at each load would make many small scopes slow.
+        while len(self._live) > _MOST_SCOPES:
+            self._live.popitem(last=False)
+        if next(reversed(self._live.values())).size > _MOST_MEMORIES // _MOST_SCOPES:
+            total = sum(state.size for state in self._live.values())
+            while total > _MOST_MEMORIES and len(self._live) > 1:
+                total -= self._live.popitem(last=False)[1].size

@@ -1,0 +1,55 @@
+"""The options of `MemCon.open`, checked."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from memcon_async.backends import Backend, BuiltinBackend
+from memcon_async.errors import UsageError
+from memcon_async.learning import Policy
+from memcon_async.runtime import _checks as check
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    store: str | os.PathLike[str]
+    policy: Policy
+    backends: Sequence[Backend | BuiltinBackend]
+    token_budget: int
+    count_tokens: Callable[[str], int] | None
+    holdout: float
+    seed: int | None
+    reflector: Callable[[str], Awaitable[str]] | None
+    decompose: bool
+    timeout_s: float
+    expire_after_s: float
+    mailbox_size: int
+    create: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.store, str | os.PathLike) or not os.fspath(self.store):
+            raise UsageError('store must be a path, ":memory:" or a postgresql:// URL')
+        if not isinstance(self.policy, Policy):
+            raise UsageError(f"policy must be a name or a Policy, not {type(self.policy).__name__}")
+        self._check_backends()
+        check.count("token_budget", self.token_budget, least=1)
+        check.count("mailbox_size", self.mailbox_size, least=1)
+        check.share("holdout", self.holdout)
+        check.seconds("timeout_s", self.timeout_s)
+        check.seconds("expire_after_s", self.expire_after_s)
+        if self.seed is not None and not hasattr(self.seed, "__index__"):
+            raise UsageError(f"seed must be a whole number, not {type(self.seed).__name__}")
+        for name in ("count_tokens", "reflector"):
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise UsageError(f"{name} must be a function of a string")
+
+    def _check_backends(self) -> None:
+        if not isinstance(self.backends, list | tuple) or not self.backends:
+            raise UsageError("backends must be a list of one or more; leave it out for the default")
+        names = []
+        for backend in self.backends:
+            if not isinstance(backend, Backend | BuiltinBackend):
+                raise UsageError(f"each backend must be a Backend, not {type(backend).__name__}")
+            names.append(check.key("a backend's name", getattr(backend, "name", None)))
+        if len(set(names)) < len(names):
+            raise UsageError(f"backends must have different names, not {names}: set `name` on one")

@@ -1,0 +1,123 @@
+"""The journal writer: commits waiting writes as one group, then follows the journal.
+
+It answers a write only when this process has applied every entry up to it, its own and others'.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Concatenate, ParamSpec, TypeVar
+
+import anyio
+
+from memcon_async.errors import MemConError, StoreError, StoreUnavailableError
+from memcon_async.runtime._actor import Life, Mailbox, Request
+from memcon_async.runtime._events import Events
+from memcon_async.storage import Database, Entry, Sql, Transaction, journal
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+PAGE = 128
+_GROUP = 128
+_REPLIES_AT_ONCE = 8
+
+
+class Writer:
+    def __init__(self, life: Life, capacity: int, database: Database, events: Events) -> None:
+        self.cursor = 0
+        """The position up to which this process has applied the journal."""
+        self.away = False
+        self.mailbox = Mailbox(life, capacity)
+        self._life = life
+        self._database = database
+        self._events = events
+        self._moved = anyio.Event()
+        self._apply: Callable[[Sequence[Entry]], Awaitable[None]] | None = None
+        life.spawn(lambda: self.mailbox.serve(self._handle, _GROUP))
+
+    def follow(self, cursor: int, apply: Callable[[Sequence[Entry]], Awaitable[None]]) -> None:
+        """From now on, pass every entry after `cursor` to `apply`. No write may come before."""
+        self.cursor = cursor
+        self._apply = apply
+        self._life.spawn(self._watch)
+
+    async def read(
+        self, work: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._noting(self._database.read(lambda sql: work(sql, *args, **kwargs)))
+
+    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+        """Commit `work`. Once it is queued, that happens even if the caller is cancelled."""
+        result: T = await self.mailbox.call((work, durable))
+        return result
+
+    async def refresh(self) -> None:
+        """Apply what other processes have committed."""
+        if await self.read(journal.head) > self.cursor:
+            await self.mailbox.call((None, False))
+
+    async def passed(self, seq: int) -> None:
+        while self.cursor <= seq:
+            await self._moved.wait()
+
+    async def _watch(self) -> None:
+        while True:
+            await self._database.changed()
+            try:
+                await self.refresh()
+            except StoreError as error:
+                self._note_away(error)
+
+    async def _noting(self, call: Awaitable[T]) -> T:
+        try:
+            result = await call
+        except StoreUnavailableError as error:
+            self._note_away(error)
+            raise
+        if self.away:
+            self.away = False
+            self._events.info("store.recovered")
+        return result
+
+    def _note_away(self, error: StoreError) -> None:
+        if not self.away:
+            self.away = True
+            self._events.warn("store.unavailable", error=type(error).__name__)
+
+    async def _handle(self, requests: list[Request]) -> None:
+        writes = [request for request in requests if request.work[0] is not None]
+        try:
+            entries = await self._commit(writes) if writes else None
+            await self._catch_up(entries)
+        except StoreError as error:
+            for request in requests:
+                request.error = type(error)(*error.args)
+                request.error.__cause__ = error.__cause__
+        for n, request in enumerate(requests, 1):
+            request.done.set()
+            if n % _REPLIES_AT_ONCE == 0:  # Waking a whole group at once would stall the loop.
+                await anyio.lowlevel.checkpoint()
+
+    async def _commit(self, requests: list[Request]) -> list[Entry]:
+        def commit(sql: Sql) -> list[Entry]:
+            txn = Transaction(sql)
+            for request in requests:
+                try:
+                    request.result = request.work[0](txn)
+                except MemConError as error:
+                    request.error = error
+            txn.close()
+            return journal.entries(sql, self.cursor, PAGE + 1) if txn.seq > self.cursor else []
+
+        durable = any(request.work[1] for request in requests)
+        return await self._noting(self._database.write(commit, durable=durable))
+
+    async def _catch_up(self, entries: list[Entry] | None) -> None:
+        while entries is None or entries:
+            entries = entries or await self.read(journal.entries, self.cursor, PAGE + 1)
+            if entries:
+                assert self._apply is not None
+                await self._apply(entries)
+                self.cursor = entries[-1].seq
+                moved, self._moved = self._moved, anyio.Event()
+                moved.set()
+            entries = None if len(entries) > PAGE else []

@@ -1,0 +1,66 @@
+"""`memcon mcp`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memcon_async import MemCon, UsageError
+from memcon_async.cli._output import Store, errors, run
+
+
+def mcp(
+    store: Store,
+    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP, not stdio.")] = False,
+    host: Annotated[
+        str | None,
+        typer.Option(
+            help="The address for --http. Any but loopback needs --tokens.",
+            show_default="127.0.0.1",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="The port for --http; 0 takes a free one.", show_default="8765"
+        ),
+    ] = None,
+    tokens: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A TOML file of bearer tokens and their scopes, for --http."
+        ),
+    ] = None,
+    scope: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A scope that callers may use, without --tokens. Repeat it for more.",
+            show_default="default",
+        ),
+    ] = None,
+    policy: Annotated[
+        str, typer.Option(help="thompson, ucb, random or fixed:<action>.")
+    ] = "thompson",
+    token_budget: Annotated[int, typer.Option(help="The most tokens in a recall.")] = 1000,
+) -> None:
+    """Serve a store to MCP clients. It is created if there is none."""
+
+    async def serve() -> None:
+        from memcon_adapters import mcp as adapter
+
+        if not http and (host, port, tokens) != (None, None, None):
+            raise UsageError("--host, --port and --tokens are for HTTP: add --http")
+        if tokens and scope:
+            raise UsageError("with --tokens, each token has its own scopes: drop --scope")
+        opening = MemCon.open(store, policy=policy, token_budget=token_budget)
+        if not http:
+            async with opening as memcon:
+                return await adapter.serve_stdio(memcon, scopes=scope)
+        granted = adapter.read_tokens(tokens) if tokens else None
+        address = "127.0.0.1" if host is None else host
+        with adapter.listen(address, 8765 if port is None else port, tokens=granted) as listener:
+            async with opening as memcon:
+                errors.print(f"Serving MCP at {adapter.url_of(listener)}", soft_wrap=True)
+                await adapter.serve_http(memcon, listener, scopes=scope, tokens=granted)
+
+    run(serve())

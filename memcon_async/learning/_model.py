@@ -9,6 +9,7 @@ Only products too small for BLAS to start threads may be used here.
 """
 
 import base64
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
@@ -36,19 +37,20 @@ EVERYTHING = Context("all", "all")
 # that recalls, to actions with a trait in common, to one action). The columns are the hypotheses:
 # one action suits all; goal types differ; agents and features differ.
 _SPREADS: dict[Kind, tuple[tuple[float, float, float, float], ...]] = {
-    "all": ((0.5, 0.25, 0.10, 0.14), (0.5, 0.18, 0.06, 0.10), (0.5, 0.18, 0.06, 0.10)),
+    "all": ((0.5, 0.30, 0.10, 0.16), (0.5, 0.25, 0.06, 0.10), (0.5, 0.25, 0.06, 0.10)),
     "stuck": ((0.4, 0.15, 0.08, 0.20), (0.4, 0.15, 0.08, 0.20), (0.4, 0.15, 0.08, 0.20)),
-    "goal": ((0.25, 0.05, 0.03, 0.03), (0.25, 0.22, 0.10, 0.26), (0.25, 0.15, 0.08, 0.14)),
+    "goal": ((0.2, 0.05, 0.03, 0.03), (0.2, 0.27, 0.10, 0.30), (0.2, 0.17, 0.10, 0.15)),
     "detail": ((0.15, 0.02, 0.02, 0.02), (0.15, 0.05, 0.04, 0.08), (0.15, 0.05, 0.04, 0.05)),
     "feature": ((0.15, 0.02, 0.02, 0.02), (0.15, 0.03, 0.02, 0.03), (0.15, 0.22, 0.10, 0.22)),
 }
 _HYPOTHESES = len(_SPREADS["all"])
 _DOUBT = 0.002  # Weight given back to the losing hypotheses at each observation.
 _NOISE, _LEAST_NOISE, _NOISE_RATE = 0.55, 0.15, 0.02  # The variance of a reward about its mean.
+_BOLDNESS = 0.75  # Understating the noise lets evidence overrule the priors sooner.
 _FADE_EVERY = 16
 _DRIFT = 1 / 15_000  # Variance an episode in whether memory helps at all: its content changes.
 # Page's CUSUM test for rewards that have fallen, in standard deviations, and what an alarm keeps.
-_SLACK, _ALARM, _KEPT = 0.25, 12.0, 0.3
+_SLACK, _ALARM, _KEPT, _USUAL_WINDOW = 0.2, 14.0, 0.35, 100
 # The first contexts enter at once. Later ones must recur, so that one-off ids take no room.
 _OPEN_SLOTS, _SIGHTINGS, _MAX_WAITING = 16, 2.5, 512
 
@@ -58,15 +60,25 @@ class _Slot:
     index: int
     kind: Kind
     evidence: float = 0.0
+    usual: float = 0.0
+    usual_count: int = 0
     shortfall: float = 0.0
+
+    def surprise(self, reward: float) -> float:
+        """Return how far a reward is above this context's usual one, and count it in."""
+        gap, count = reward - self.usual, self.usual_count
+        self.usual_count = min(count + 1, _USUAL_WINDOW)
+        self.usual += gap / self.usual_count
+        return gap * math.sqrt(count / (count + 1) / _NOISE)
 
 
 class RewardModel:
-    """Predicts how far each action's reward lies from its prior, with at most `size` contexts."""
+    """Predicts each action's reward, with at most `size` contexts."""
 
     def __init__(self, actions: Sequence[Action], size: int, half_life: float) -> None:
         self._width = len(actions)
         self._size = size
+        self._expected = np.array([action.prior for action in actions])
         self._fade = 0.5 ** (_FADE_EVERY / half_life)
         recalls = np.array([action.searches or action.plan for action in actions], dtype=float)
         deepest = max(2, *(action.top_k for action in actions))
@@ -112,26 +124,24 @@ class RewardModel:
         mean = self._trust @ means
         apart = means - mean
         within = self._trust @ covariances.reshape(_HYPOTHESES, -1)
-        return mean, within.reshape(self._width, -1) + (apart.T * self._trust) @ apart
+        return self._expected + mean, within.reshape(self._width, -1) + (
+            apart.T * self._trust
+        ) @ apart
 
     def learn(self, rows: Sequence[tuple[Sequence[Context], Floats, float]]) -> None:
-        """Learn from one episode: rows of contexts, each action's share, and the value seen."""
+        """Learn from one episode: rows of contexts, each action's share, and the reward."""
         present = {context.key: context for contexts, _, _ in rows for context in contexts}
         for context in present.values():
             if context.key not in self._slots:
                 self._admit(context, present)
-        surprises: dict[str, float] = {}
-        for contexts, shares, value in rows:
-            surprise = self._observe(contexts, shares, value)
+        rewards: dict[str, float] = {}
+        for contexts, shares, reward in rows:
+            self._observe(contexts, shares, reward - float(shares @ self._expected))
             for context in contexts:
                 if slot := self._slots.get(context.key):
                     slot.evidence += 1
-                    surprises.setdefault(context.key, surprise)
-        for key, surprise in surprises.items():
-            slot = self._slots[key]
-            slot.shortfall = max(0.0, slot.shortfall - surprise - _SLACK)
-            if slot.shortfall > _ALARM:
-                self._start_over(list(self._slots.values()) if slot.kind == "all" else [slot])
+                    rewards[context.key] = reward
+        self._watch([(self._slots[key], reward) for key, reward in rewards.items()])
         self._episodes += 1
         if self._episodes % _FADE_EVERY == 0:
             self._age()
@@ -166,15 +176,15 @@ class RewardModel:
     def _span(self, slot: _Slot) -> slice:
         return slice(slot.index * self._width, (slot.index + 1) * self._width)
 
-    def _observe(self, contexts: Sequence[Context], shares: Floats, value: float) -> float:
-        """Take one Kalman step, and return the error in standard deviations of a typical reward."""
+    def _observe(self, contexts: Sequence[Context], shares: Floats, value: float) -> None:
+        """Take one Kalman step."""
         indices, values = self._locate(contexts)
         dense = np.zeros((len(self._slots), self._width), np.float32)
         dense[indices] = values[:, None] * shares
         x = dense.ravel()
         (used,) = x.nonzero()
         gain = np.einsum("k,hkj->hj", x[used], self._covariance.take(used, 1))
-        variance = gain @ x + np.float32(self._noise)
+        variance = gain @ x + np.float32(_BOLDNESS * self._noise)
         error = np.float32(value) - self._mean @ x
         deviation = np.sqrt(variance)
         gain /= deviation[:, None]
@@ -186,7 +196,6 @@ class RewardModel:
         self._noise = max(_LEAST_NOISE, self._noise + _NOISE_RATE * (missed**2 - self._noise))
         trust = self._trust * np.exp(-0.5 * np.minimum(score * score, 50)) / deviation
         self._trust = trust * ((1 - _DOUBT) / trust.sum()) + _DOUBT / _HYPOTHESES
-        return float(missed / max(_NOISE, self._noise) ** 0.5)
 
     def _admit(self, context: Context, present: Mapping[str, Context]) -> None:
         """Give a context weights, if there is room or it is far commoner than one that has."""
@@ -221,15 +230,23 @@ class RewardModel:
         self._covariance[:, span, span] += (1 - kept**2) * self._priors[slot.kind]
         slot.evidence *= kept
 
-    def _start_over(self, slots: Sequence[_Slot]) -> None:
-        """Doubt which action is best, but not how hard the tasks are."""
-        for slot in slots:
-            weights = self._mean[:, self._span(slot)]
-            level = weights.mean(axis=1, keepdims=True)
-            self._relax(slot, _KEPT)
-            weights += (1 - _KEPT) * level
-            slot.shortfall = 0.0
-        self._trust = (self._trust + 1 / _HYPOTHESES) / 2
+    def _watch(self, seen: Sequence[tuple[_Slot, float]]) -> None:
+        """Start over in any context whose rewards have fallen and stayed down.
+
+        The model's own errors would show that too briefly, as it soon comes to expect less.
+        """
+        surprises = [(slot, slot.surprise(reward)) for slot, reward in seen]
+        # The whole is judged goal type by goal type, so that a run of hard ones is no alarm.
+        for_goal = next((surprise for slot, surprise in surprises if slot.kind == "goal"), None)
+        for slot, surprise in surprises:
+            if slot.kind == "all" and for_goal is not None:
+                surprise = for_goal
+            slot.shortfall = max(0.0, slot.shortfall - surprise - _SLACK)
+            if slot.shortfall > _ALARM:
+                for doubted in self._slots.values() if slot.kind == "all" else [slot]:
+                    self._relax(doubted, _KEPT)
+                    doubted.shortfall, doubted.usual_count = 0.0, 0
+                self._trust = (self._trust + 1 / _HYPOTHESES) / 2
 
     def _age(self) -> None:
         """`_relax` every context a little, in one pass."""

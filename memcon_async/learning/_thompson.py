@@ -23,7 +23,7 @@ from memcon_async.learning._paper import (
 )
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
 
-_PRIORS = {"noop": 0.25, "plan_only": 0.4}
+_PRIORS = {"noop": 0.28, "plan_only": 0.4}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
     for action in (*PAPER_ACTIONS, PLAN_ONLY)
@@ -80,7 +80,6 @@ class ThompsonPolicy(Policy):
         if not 0 < self._span < math.inf:
             raise UsageError("reward must pay more for a success than for a failure")
         self._index = {action.name: i for i, action in enumerate(self.actions)}
-        self._priors = np.array([action.prior for action in self.actions])
         self._normals = _normal_points(len(self.actions))
         self._jitter = 1e-5 * np.eye(len(self.actions))
         self._fingerprint = fingerprint(
@@ -143,7 +142,7 @@ class ThompsonPolicy(Policy):
         for situation, taken in list(states.values())[:_MAX_ROWS]:
             self._contexts.measure(situation)
             shares = np.bincount(taken, minlength=len(self.actions)) / len(taken)
-            rows.append((self._contexts.of(situation), shares, reward - shares @ self._priors))
+            rows.append((self._contexts.of(situation), shares, reward))
         self._model.learn(rows)
 
     def dump(self) -> Any:
@@ -191,7 +190,7 @@ class ThompsonPolicy(Policy):
     def _values(self, situation: Situation) -> tuple[Floats, Floats]:
         mean, covariance = self._model.predict(self._contexts.of(situation))
         costs = [self._cost(tokens) for tokens in self._tokens]
-        return self._priors + mean - costs, covariance + self._jitter
+        return mean - costs, covariance + self._jitter
 
     def _wins(self, mean: Floats, covariance: Floats, indices: Sequence[int]) -> Floats:
         """Return how often each of some actions is the highest, over the fixed sample points."""

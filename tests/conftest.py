@@ -41,3 +41,8 @@ def games_dir(data_dir, tmp_path_factory):
     with tarfile.open(data_dir / "alfworld_games.tar.xz") as archive:
         archive.extractall(path, filter="data")
     return path
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "memory.db"

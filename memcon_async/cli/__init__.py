@@ -2,6 +2,8 @@
 
 import typer
 
+from memcon_async.cli import _bench, _demo, _mcp
+
 app = typer.Typer(
     name="memcon",
     help="A learned controller for the memory of async LLM agents.",
@@ -9,6 +11,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks could show stored text and passwords.
 )
+for command in (
+    _demo.demo,
+    _mcp.mcp,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+app.add_typer(_bench.bench, name="bench")
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import anyio
 import structlog
@@ -30,6 +30,9 @@ class Event:
         text: The text involved, only for a reader that asked for it.
         context: The context variables of the caller, such as its current trace.
     """
+
+    version: ClassVar[int] = 1
+    """Of the schema. It rises when a name or a field is removed or changes its meaning."""
 
     name: str
     fields: Mapping[str, Any]

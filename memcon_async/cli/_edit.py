@@ -1,0 +1,129 @@
+"""`retire` and `restore`, which can be undone, and `erase` and `prune`, which cannot."""
+
+import dataclasses
+import re
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from memcon_async import Deletion, Stats
+from memcon_async.cli._output import AsJson, Store, errors, existing, plain, print_json, run
+from memcon_async.cli._store_shared import Scope, counted, local_time, say
+
+TEXT_REMAINS = 4
+NOT_CONFIRMED = 5
+
+_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
+
+MemoryId = Annotated[
+    str, typer.Argument(help="A run's, insight's or plan's id, as `search` or `explain` shows it.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def retire(store: Store, id: MemoryId, as_json: AsJson = False) -> None:
+    """Archive one memory, so that it is no longer recalled."""
+    run(_set_archived(store, id, archived=True, as_json=as_json))
+
+
+def restore(store: Store, id: MemoryId, as_json: AsJson = False) -> None:
+    """Bring back one memory that `retire` or maintenance archived."""
+    run(_set_archived(store, id, archived=False, as_json=as_json))
+
+
+async def _set_archived(store: str, id: str, *, archived: bool, as_json: bool) -> None:
+    async with existing(store) as memcon:
+        await (memcon.retire(id) if archived else memcon.restore(id))
+    if as_json:
+        print_json({"id": id, "archived": archived})
+    else:
+        say(f"Retired {id}. `memcon restore` brings it back." if archived else f"Restored {id}.")
+
+
+def erase(
+    store: Store,
+    scope: Annotated[str, typer.Option(help="Whose memory. There is no default.")],
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a scope's text for good. What the policy has learned stays."""
+
+    async def command() -> Deletion:
+        async with existing(store) as memcon:
+            return await memcon.erase(scope)
+
+    if not yes:
+        counts = run(_count(store, scope))
+        _confirm(
+            f"Delete for good the scope {scope!r}, with {_memories(counts)} and "
+            f"{counted(counts.episodes_open, 'open episode')}?"
+        )
+    _report(run(command()), scope, as_json=as_json)
+
+
+def _age_s(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip())
+    if not match or not float(match[1]):
+        raise typer.BadParameter(
+            "give a number above 0 and a unit, as in 45s, 30m (minutes), 12h, 90d or 4w"
+        )
+    return float(match[1]) * _UNIT_S[match[2]]
+
+
+def prune(
+    store: Store,
+    older_than_s: Annotated[
+        float,
+        typer.Option("--older-than", parser=_age_s, metavar="AGE", help="Such as 12h, 90d or 4w."),
+    ],
+    scope: Scope = "default",
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete for good a scope's memories and ended episodes that are older than an age."""
+    before = max(time.time() - older_than_s, 0)  # It must not move while the question waits.
+
+    async def command() -> Deletion:
+        async with existing(store) as memcon:
+            return await memcon.prune(older_than_s=time.time() - before, scope=scope)
+
+    if not yes:
+        counts = run(_count(store, scope))
+        _confirm(
+            f"The scope {scope!r} has {_memories(counts)}. "
+            f"Delete for good all that it stored before {local_time(before)}?"
+        )
+    _report(run(command()), scope, as_json=as_json)
+
+
+async def _count(store: str, scope: str) -> Stats:
+    async with existing(store) as memcon:
+        return await memcon.stats(scope)
+
+
+def _memories(counts: Stats) -> str:
+    return counted(counts.runs + counts.insights + counts.archived, "memory", "memories")
+
+
+def _confirm(question: str) -> None:
+    # `typer.confirm` writes part of its prompt to standard output, which `--json` must keep clean.
+    errors.print(f"{plain(question)} [y/N] ", end="", soft_wrap=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        errors.print("\nNothing was deleted. Answer y, or pass --yes.", soft_wrap=True)
+        raise typer.Exit(NOT_CONFIRMED)
+
+
+def _report(deletion: Deletion, scope: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json({"scope": scope, **dataclasses.asdict(deletion)})
+    else:
+        say(
+            f"Deleted {counted(deletion.memories, 'memory', 'memories')} and "
+            f"{counted(deletion.episodes, 'unfinished episode')} from the scope {scope!r}."
+        )
+    for place in deletion.unreached:
+        errors.print(f"text may remain: {plain(place)}", soft_wrap=True)
+    if deletion.unreached:
+        raise typer.Exit(TEXT_REMAINS)

@@ -1,0 +1,203 @@
+"""`stats`, `explain` and `search`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated
+
+import typer
+
+from memcon_async import Decision, EpisodeInfo, Memory, Recall, Stats
+from memcon_async.cli._output import AsJson, Store, existing, print_json, run
+from memcon_async.cli._store_shared import (
+    AllScopes,
+    Scope,
+    ScopeOrDefault,
+    chosen_scope,
+    counted,
+    decision_record,
+    local_time,
+    say,
+    situation_words,
+)
+from memcon_async.memory import PLAN_PREFIX
+
+_SCOPES_LISTED = 10
+_LINE_CHARACTERS = 200
+
+
+def stats(
+    store: Store,
+    scope: ScopeOrDefault = None,
+    all_scopes: AllScopes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Count episodes, memories and tokens, and show the lift over the holdout."""
+
+    async def command() -> None:
+        chosen = chosen_scope(scope, all_scopes=all_scopes)
+        async with existing(store) as memcon:
+            counts, scopes = await memcon.stats(chosen), await memcon.scopes()
+        if as_json:
+            return print_json({"scope": chosen, **dataclasses.asdict(counts), "scopes": scopes})
+        rows = {"Scope": "all" if chosen is None else chosen} | _stats_rows(counts)
+        if others := [name for name in scopes if name != chosen]:
+            more = len(others) - _SCOPES_LISTED
+            listed = ", ".join(others[:_SCOPES_LISTED]) + f" and {more:,} more" * (more > 0)
+            rows["Scopes" if chosen is None else "Other scopes"] = listed
+        _say_rows(rows)
+
+    run(command())
+
+
+def _stats_rows(counts: Stats) -> dict[str, str]:
+    finished, lift = counts.episodes_finished, counts.lift
+    rows = {
+        "Episodes": f"{finished:,} finished, {counts.episodes_open:,} open, "
+        f"{counts.episodes_abandoned:,} abandoned, {counts.episodes_expired:,} expired",
+        "Memories": f"{counted(counts.runs, 'run')}, {counted(counts.insights, 'insight')}, "
+        f"{counts.archived:,} archived",
+    }
+    if finished:
+        rows["Success"] = f"{counts.successes / finished:.1%} ({counts.successes:,})"
+        rows["Lift"] = (
+            f"{lift.difference * 100:+.1f} points over {lift.holdout_episodes:,} held out "
+            f"(95% interval {lift.low * 100:+.1f} to {lift.high * 100:+.1f})"
+            if lift
+            else "unknown: it takes episodes with memory and without (see `holdout=`)"
+        )
+        recalled = counts.recalled_tokens
+        rows["Recalled"] = f"{counted(recalled, 'token')}, {recalled / finished:,.0f} an episode"
+    if counts.input_tokens or counts.output_tokens:
+        rows["Model tokens"] = f"{counts.input_tokens:,} in, {counts.output_tokens:,} out"
+    if counts.reflector_calls:
+        rows["Reflector"] = counted(counts.reflector_calls, "call")
+    return rows
+
+
+def _say_rows(rows: Mapping[str, str], indent: str = "") -> None:
+    width = max(map(len, rows))
+    for label, value in rows.items():
+        say(f"{indent}{label:<{width}}  {value}")
+
+
+def explain(
+    store: Store,
+    episode_id: Annotated[str, typer.Argument(help="The episode's id, as `tail` shows it.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show an episode's decisions: what was weighed, chosen, recalled and learned."""
+
+    async def command() -> None:
+        async with existing(store) as memcon:
+            episode, decisions = await memcon.lookup(episode_id), await memcon.explain(episode_id)
+            ids = {id for decision in decisions for id in decision.recalled}
+            ids |= {id.removeprefix(PLAN_PREFIX) for id in ids}
+            known = await memcon.memories(sorted(ids), scope=episode.scope)
+        if as_json:
+            records = [dataclasses.asdict(made) | decision_record(made) for made in decisions]
+            texts = {id: memory.text for id, memory in known.items()}
+            return print_json({"episode": episode, "decisions": records, "memories": texts})
+        _say_episode(episode)
+        for decision in decisions:
+            _say_decision(decision, known)
+        if not decisions:
+            why = "it was held out, and ran without memory" if episode.holdout else "no recall"
+            say()
+            say(f"No decisions: {why}.")
+
+    run(command())
+
+
+def _say_episode(episode: EpisodeInfo) -> None:
+    ending: str = episode.status
+    if outcome := episode.outcome:
+        ending = "success" if outcome.success else "failure"
+        ending += f" after {counted(outcome.steps, 'step')}, reward {outcome.reward:.2f}"
+        ending += "" if outcome.score is None else f", score {outcome.score:.2f}"
+    _say_rows(
+        {
+            "Episode": episode.id,
+            "Scope": episode.scope,
+            "Task": episode.task,
+            "Began": local_time(episode.started_at),
+            "Outcome": ending,
+        }
+    )
+
+
+def _say_decision(decision: Decision, known: Mapping[str, Memory]) -> None:
+    say()
+    say(f"Decision {decision.number}: {decision.action} ({situation_words(decision)})", "bold")
+    chances, scores = decision.probabilities, decision.scores
+    names = sorted({**scores, **chances}, key=lambda name: -chances.get(name, 0))
+    width = max(map(len, ["action", *names]))
+    say(f"    {'action':<{width}}  chance    score", "dim")
+    for name in names:
+        score = f"{scores[name]:.3f}" if name in scores else "-"
+        same = f"  here the same as {decision.same_as[name]}" if name in decision.same_as else ""
+        mark = ">" if name == decision.action else " "
+        say(f"  {mark} {name:<{width}}  {chances.get(name, 0):>6.1%}  {score:>7}{same}")
+    rows = {
+        "State": ", ".join(map(str, decision.state)),
+        "Cost": f"{counted(decision.tokens, 'token')} in {counted(decision.recalls, 'recall')}",
+        "Credit": "none" if decision.credit is None else f"{decision.credit:.2f}",
+        "No answer": ", ".join(decision.failed),
+        "Not done": decision.reason,
+    }
+    _say_rows({label: value for label, value in rows.items() if value}, "  ")
+    for id in decision.recalled:
+        say(f"  - {id}  {_described(id, known)}")
+
+
+def _described(id: str, known: Mapping[str, Memory]) -> str:
+    if memory := known.get(id):
+        kind = "insight" if memory.kind == "insight" else _ending(bool(memory.success))
+    elif memory := known.get(id.removeprefix(PLAN_PREFIX)):
+        kind = "plan from"
+    else:
+        return "(deleted since, or a backend's own record)"
+    return f"{kind}: {_clipped(memory.text)}"
+
+
+def _ending(success: bool) -> str:
+    return "succeeded" if success else "failed"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LINE_CHARACTERS else text[:_LINE_CHARACTERS] + "..."
+
+
+def search(
+    store: Store,
+    query: Annotated[str, typer.Argument(help="Words to look for.")],
+    scope: Scope = "default",
+    top_k: Annotated[
+        int, typer.Option("--top-k", "-k", min=1, help="The most runs, and the most insights.")
+    ] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """Find runs and insights with the built-in backend. The policy learns nothing from it."""
+
+    async def command() -> None:
+        # A prompt's budget would hide matches from someone who is looking for one to retire.
+        async with existing(store, token_budget=2**31) as memcon:
+            found = await memcon.search(query, scope=scope, top_k=top_k, insight_k=top_k)
+        if as_json:
+            insights = [{"id": insight.id, "text": insight.text} for insight in found.insights]
+            print_json({"experiences": found.experiences, "insights": insights})
+        elif found.experiences or found.insights:
+            _say_found(found)
+        else:
+            say(f"Nothing in the scope {scope!r} matches.")
+
+    run(command())
+
+
+def _say_found(found: Recall) -> None:
+    for insight in found.insights:
+        say(f"{insight.id}  insight: {insight.text}", "bold")
+    for past in found.experiences:
+        say(f"{past.id}  {_ending(past.success)}: {_clipped(past.task)}", "bold")
+        for step in past.steps:
+            result = f" -> {step.observation}" if step.observation else ""
+            say(f"    {_clipped(step.action + result)}")

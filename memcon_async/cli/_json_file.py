@@ -1,0 +1,119 @@
+"""Records from JSON Lines or a JSON array, one at a time and each with its line.
+
+The standard decoder reads each record from a window that slides over the file. A streaming
+tokenizer would give no line numbers, and would refuse the lone surrogates that logs hold.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+from memcon_async import UsageError
+
+_BLOCK_BYTES = 1 << 18
+_LONGEST_TOKEN = 16
+"""An error this near the window's end may be a number, a literal or an escape cut in two."""
+_CONTENT = re.compile(r"[^\s\ufeff]")  # Joining files leaves byte-order marks between records.
+_decode = json.JSONDecoder().raw_decode
+
+
+class JsonFile:
+    """An iterator's worth of records. A fault in the file is a `UsageError` that names its line.
+
+    Attributes:
+        line: Where the latest record begins.
+        records: How many have been read, and `position` how many bytes.
+    """
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self.line = 1
+        self.records = 0
+        self._source = source
+        start = source.read(4)
+        self.position = len(start)
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
+        self._unread = start
+        self._window = ""
+        self._at = 0
+        self._at_line = 1
+        self._at_column = 1
+
+    def __iter__(self) -> Iterator[Any]:
+        while character := self._peek():
+            if character == "[":
+                yield from self._array()
+            else:
+                yield self._record()
+
+    def _array(self) -> Iterator[Any]:
+        self._advance(self._at + 1)
+        while (character := self._peek()) != "]":
+            if not character:
+                raise self._fault("the file ends before the array's closing ]")
+            yield self._record()
+            if (character := self._peek()) == ",":
+                self._advance(self._at + 1)
+            elif character not in ("]", ""):
+                raise self._fault("a comma or the array's closing ] is missing")
+        self._advance(self._at + 1)
+
+    def _record(self) -> Any:
+        self.line = self._at_line
+        while True:
+            try:
+                record, end = _decode(self._window, self._at)
+            except json.JSONDecodeError as error:
+                cut = error.msg.startswith("Unterminated string")
+                if (cut or error.pos + _LONGEST_TOKEN > len(self._window)) and self._fill():
+                    continue
+                raise self._invalid(error.msg, error.pos) from None
+            except (RecursionError, ValueError):
+                raise self._fault("it nests too deeply, or holds too long a number") from None
+            self._advance(end)
+            self.records += 1
+            return record
+
+    def _peek(self) -> str:
+        """Move to the next character that is not a space and return it, or "" at the end."""
+        while not (found := _CONTENT.search(self._window, self._at)):
+            self._advance(len(self._window))
+            if not self._fill():
+                return ""
+        self._advance(found.start())
+        return found[0]
+
+    def _advance(self, to: int) -> None:
+        if breaks := self._window.count("\n", self._at, to):
+            self._at_line += breaks
+            self._at_column = to - self._window.rindex("\n", self._at, to)
+        else:
+            self._at_column += to - self._at
+        self._at = to
+
+    def _fill(self) -> bool:
+        """Read on, and return whether there was more. A long record doubles the window."""
+        block = self._source.read(max(_BLOCK_BYTES, len(self._window) - self._at))
+        self.position += len(block)
+        block, self._unread = self._unread + block, b""
+        try:
+            text = self._decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            self._advance(len(self._window))
+            self._at_line += error.object.count(b"\n", 0, error.start)
+            raise self._fault(f"it is not {error.encoding} text: save the file as UTF-8") from None
+        if block:
+            self._window, self._at = self._window[self._at :] + text, 0
+        return bool(block)
+
+    def _invalid(self, message: str, position: int) -> UsageError:
+        self._advance(position)
+        where = f"line {self._at_line}, " * (self._at_line != self.line)
+        return UsageError(
+            f"line {self.line}: it is not valid JSON "
+            f"({message.removesuffix(' at')} at {where}column {self._at_column})"
+        )
+
+    def _fault(self, cause: str) -> UsageError:
+        return UsageError(f"line {self._at_line}: {cause}")

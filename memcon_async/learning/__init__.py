@@ -1,6 +1,7 @@
 """States, actions, rewards, policies and estimates. Nothing here does I/O or awaits."""
 
 from memcon_async.learning._baselines import FixedPolicy, RandomPolicy
+from memcon_async.learning._estimate import Estimate, Estimator
 from memcon_async.learning._lift import Lift, lift
 from memcon_async.learning._named import policy_named
 from memcon_async.learning._paper import PAPER_ACTIONS, Reward, StateKey
@@ -15,6 +16,8 @@ __all__ = [
     "Belief",
     "Choice",
     "Draw",
+    "Estimate",
+    "Estimator",
     "FixedPolicy",
     "Lift",
     "Policy",

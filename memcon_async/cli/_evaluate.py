@@ -1,0 +1,102 @@
+"""`memcon evaluate`: what the store's own traffic says about memory and each action."""
+
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from memcon_async.cli._output import AsJson, Store, console, existing, plain, print_json, run
+from memcon_async.learning import Estimate, Estimator, Lift, lift
+
+_ASSUMPTION = (
+    "The estimates take the logged memory as given: a fixed action, used from the start, "
+    "might have stored other runs."
+)
+
+
+def evaluate(
+    store: Store,
+    scope: Annotated[str | None, typer.Option(help="Use only this scope's episodes.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate what each fixed action would have scored, and the lift over the holdout."""
+    report = run(_report(store, scope))
+    if as_json:
+        print_json(report)
+        return
+    episodes, held_out = report["episodes"], report["holdout_episodes"]
+    if not episodes and not held_out:
+        console.print("The log cannot support an estimate: it has no finished episode.")
+        return
+    if episodes:
+        console.print(
+            f"Episodes with memory: {episodes:,}, of which {report['success']:.1%} succeeded, "
+            f"recalling {report['tokens']:,.0f} tokens each."
+        )
+    console.print(_lift(report["lift"]))
+    console.print()
+    if not report["estimates"]:
+        console.print("The log cannot support an estimate: no episode has made a decision.")
+        return
+    console.print(_table(report["estimates"]))
+    console.print()
+    unsupported: dict[str, list[str]] = {}
+    for estimate in report["estimates"]:
+        if estimate.reason:
+            unsupported.setdefault(estimate.reason, []).append(plain(estimate.action))
+    for reason, actions in unsupported.items():
+        console.print(f"The log cannot support an estimate for {', '.join(actions)}: {reason}.")
+    if unsupported:
+        console.print("Log more episodes, or explore more with ThompsonPolicy(floor=0.05).")
+    if skipped := report["episodes_without_decisions"]:
+        console.print(f"Episodes that never recalled are in no estimate: {skipped:,}.")
+    console.print(_ASSUMPTION)
+
+
+async def _report(store: str, scope: str | None) -> dict[str, Any]:
+    estimator = Estimator()
+    episodes = successes = held_out = held_out_successes = tokens = undecided = 0
+    async with existing(store) as memcon:
+        async for episode in memcon.history(scope):
+            if episode.holdout:
+                held_out += 1
+                held_out_successes += episode.result.success
+                continue
+            episodes += 1
+            successes += episode.result.success
+            tokens += episode.recalled_tokens
+            undecided += not episode.decisions
+            estimator.add(episode.policy, episode.draws, episode.result)
+    return {
+        "episodes": episodes,
+        "episodes_without_decisions": undecided,
+        "holdout_episodes": held_out,
+        "success": successes / episodes if episodes else None,
+        "tokens": tokens / episodes if episodes else None,
+        "lift": lift(successes, episodes, held_out_successes, held_out),
+        "estimates": estimator.estimates(),
+        "assumption": _ASSUMPTION,
+    }
+
+
+def _lift(found: Lift | None) -> str:
+    if found is None:
+        return "No lift yet: it needs episodes with memory and without, as holdout=0.1 gives."
+    return (
+        f"Lift over {found.holdout_episodes:,} held out: {100 * found.difference:+.1f} points "
+        f"(95% interval {100 * found.low:+.1f} to {100 * found.high:+.1f})."
+    )
+
+
+def _table(estimates: list[Estimate]) -> Table:
+    table = Table("always", box=None, pad_edge=False)
+    for heading in ("success", "95% interval", "tokens", "matches", "effective sample size"):
+        table.add_column(heading, justify="right")
+    for e in estimates:
+        figures = ["-"] * 3
+        if e.reason is None:
+            figures = [f"{e.success:.1%}", f"{e.low:.1%} to {e.high:.1%}", f"{e.tokens:,.0f}"]
+        table.add_row(
+            plain(e.action), *figures, f"{e.matches:,}", f"{e.effective_sample_size:,.1f}"
+        )
+    return table

@@ -1,0 +1,95 @@
+"""A scope's finished episodes, folded one at a time into what the page shows."""
+
+import math
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memcon_async import FinishedEpisode
+
+RECENT_EPISODES = 30
+_MOST_PERIODS = 24
+_COLUMNS = [
+    ("number", "i8"),
+    ("at", "f8"),
+    ("holdout", "?"),
+    ("success", "?"),
+    ("steps", "f4"),
+    ("recalled_tokens", "f4"),
+    ("model_tokens", "f8"),
+]
+
+Rows = NDArray[np.void]
+"""A row of `_COLUMNS` for each episode, in the order in which they finished."""
+
+
+def period_count(episodes: int) -> int:
+    """Say how many periods to plot. Both their number and their size grow with the evidence."""
+    return max(1, min(_MOST_PERIODS, round(0.7 * math.sqrt(episodes))))
+
+
+@dataclass(slots=True)
+class Goal:
+    """A goal type's record in episodes with memory, and the latest of those."""
+
+    episodes: int = 0
+    successes: int = 0
+    latest_id: str = ""
+
+
+@dataclass(slots=True)
+class Failures:
+    """The decisions for which a backend gave no answer."""
+
+    by_period: Counter[int] = field(default_factory=Counter)
+    last_number: int = 0
+    last_at: float = 0.0
+
+
+class Timeline:
+    """Keeps 34 bytes of each episode, and the last few episodes whole."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.count = 0
+        self.mix: list[Counter[str]] = [Counter() for _ in range(period_count(capacity))]
+        self.goals: defaultdict[str, Goal] = defaultdict(Goal)
+        self.failures: defaultdict[str, Failures] = defaultdict(Failures)
+        self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
+        self._rows: Rows = np.zeros(capacity, _COLUMNS)
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows[: self.count]
+
+    def periods(self) -> list[Rows]:
+        """Return the episodes of each entry of `mix`."""
+        size = len(self.mix)
+        return np.split(self.rows, [-(-i * self.capacity // size) for i in range(1, size)])
+
+    def add(self, episode: FinishedEpisode) -> None:
+        period = self.count * len(self.mix) // self.capacity
+        self._rows[self.count] = (
+            self.count + 1,
+            episode.at,
+            episode.holdout,
+            episode.result.success,
+            episode.result.steps,
+            episode.recalled_tokens,
+            episode.input_tokens + episode.output_tokens,
+        )
+        self.count += 1
+        self.recent.append(episode)
+        for decision in episode.decisions:
+            self.mix[period][decision.action] += 1
+            for name in decision.failed:
+                failures = self.failures[name]
+                failures.by_period[period] += 1
+                failures.last_number, failures.last_at = self.count, decision.at
+        if episode.decisions:
+            goal = self.goals[episode.decisions[0].situation.goal_type]
+            goal.episodes += 1
+            goal.successes += episode.result.success
+            goal.latest_id = episode.id

@@ -1,0 +1,179 @@
+"""An embedder as a backend needs it: batched, cached, checked, and tied to the stored vectors."""
+
+import json
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import islice
+
+import anyio
+import numpy as np
+from numpy.typing import NDArray
+
+from memcon_adapters.embedders._models import Embedder, Shipped
+from memcon_async import BackendSetupError, UsageError
+
+Vectors = NDArray[np.float32]
+
+_BATCH = 32
+_TEXT_BYTES = 8000
+"""No token is shorter than a byte, so this fits the 8,192 tokens that hosted models allow."""
+_CACHED_QUERIES = 2048
+_QUERY_CALLS = 4
+_MIN_SCORE = 0.2
+_PROBE = "Which model is this? Put a clean mug in the cabinet."
+_PROBE_DRIFT = 0.3
+"""How far the probe's unit vector may move, as on other hardware, for it to be the same model."""
+
+
+def text_digest(text: str) -> bytes:
+    """Return the key under which identical texts can share a vector."""
+    return blake2b(text.encode(errors="replace"), digest_size=16).digest()
+
+
+@dataclass(eq=False, slots=True)
+class _Request:
+    text: str
+    call: anyio.Event | None = None
+    answer: Vectors | Exception | None = None
+
+
+class Embeddings:
+    """Gives unit vectors of one size, or raises `BackendSetupError` before any can be stored.
+
+    Args:
+        rebuild: Tells the user how to start again with another model, such as "delete x".
+        min_score: The cosine below which texts are unrelated, if not the embedder's own.
+    """
+
+    def __init__(self, embedder: Embedder, *, rebuild: str, min_score: float | None = None) -> None:
+        name = getattr(embedder, "name", None)
+        if not (name and isinstance(name, str) and callable(getattr(embedder, "embed", None))):
+            raise UsageError("an embedder needs a `name` and a method `async embed(texts)`")
+        if min_score is None:
+            min_score = getattr(embedder, "min_score", _MIN_SCORE)
+        if not isinstance(min_score, int | float) or not -1 <= min_score <= 1:
+            raise UsageError(f"min_score must be a cosine from -1 to 1, not {min_score!r}")
+        self.min_score = float(min_score)
+        self.dimensions = 0
+        self._embedder = embedder
+        self._stored_name = name
+        self._rebuild = rebuild
+        self._held: Shipped | None = None
+        self._cache: OrderedDict[tuple[str, bytes], Vectors] = OrderedDict()
+        self._erasures = 0
+        self._waiting: dict[_Request, None] = {}
+
+    async def open(self, stamp: str | None) -> str:
+        """Check the embedder against the stamp kept with the vectors, and return the one to keep.
+
+        One fixed sentence is embedded, which shows a model that has changed under the same name.
+        """
+        self._calls = anyio.Semaphore(_QUERY_CALLS)
+        if isinstance(self._embedder, Shipped) and self._held is None:
+            self._held = self._embedder
+            self._held.users += 1
+        name = self._embedder.name
+        stored = json.loads(stamp) if stamp else {"name": name, "probe": []}
+        self._stored_name, self.dimensions = stored["name"], len(stored["probe"])
+        if name != self._stored_name:
+            raise self._changed("is another model")
+        (probe,) = await self._embed([_PROBE])
+        self.dimensions = len(probe)
+        if stamp and np.square(probe - stored["probe"]).sum() > _PROBE_DRIFT**2:
+            raise self._changed("now gives other vectors for the same text")
+        return stamp or json.dumps({"name": name, "probe": probe.tolist()})
+
+    async def texts(self, texts: Sequence[str]) -> Vectors:
+        """Return a row for each text to be stored. Identical texts are embedded once."""
+        rows = {text: row for row, text in enumerate(sorted(dict.fromkeys(texts), key=len))}
+        distinct = list(rows)
+        vectors = np.empty((len(distinct), self.dimensions), np.float32)
+        for start in range(0, len(distinct), _BATCH):
+            vectors[start : start + _BATCH] = await self._embed(distinct[start : start + _BATCH])
+            await anyio.lowlevel.checkpoint()
+        return vectors[[rows[text] for text in texts]]
+
+    async def query(self, scope: str, text: str) -> Vectors:
+        """Return a query's vector. Queries that wait at the same time share a call."""
+        key, erasures = (scope, text_digest(text)), self._erasures
+        if key in self._cache:
+            self._cache.move_to_end(key)
+            return self._cache[key]
+        request = _Request(text)
+        self._waiting[request] = None
+        try:
+            while request.answer is None:
+                await (request.call.wait() if request.call else self._lead(request))
+        finally:
+            del self._waiting[request]
+        if isinstance(request.answer, Exception):
+            raise request.answer
+        if erasures == self._erasures:
+            self._cache[key] = request.answer
+            if len(self._cache) > _CACHED_QUERIES:
+                self._cache.popitem(last=False)
+        return request.answer
+
+    def forget(self, scope: str) -> None:
+        """Drop the vectors of a scope's queries. The cache holds no text."""
+        self._erasures += 1
+        self._cache = OrderedDict(item for item in self._cache.items() if item[0][0] != scope)
+
+    async def aclose(self) -> None:
+        """Let go of a shipped embedder. One of the user's is theirs to close."""
+        self._cache.clear()
+        held, self._held = self._held, None
+        if held is not None:
+            held.users -= 1
+            if not held.users:
+                await held.aclose()
+
+    async def _lead(self, own: _Request) -> None:
+        """Embed for those who wait. If this task is cancelled, one of them takes over."""
+        async with self._calls:
+            if own.call or own.answer is not None:
+                return
+            free = (r for r in self._waiting if not (r.call or r is own) and r.answer is None)
+            batch, call = [own, *islice(free, _BATCH - 1)], anyio.Event()
+            for request in batch:
+                request.call = call
+            try:
+                distinct = list(dict.fromkeys(request.text for request in batch))
+                vectors = dict(zip(distinct, await self._embed(distinct), strict=True))
+                for request in batch:
+                    request.answer = vectors[request.text].copy()
+            except Exception as error:
+                for request in batch:
+                    request.answer = error
+            finally:
+                for request in batch:
+                    request.call = None
+                call.set()
+
+    async def _embed(self, texts: Sequence[str]) -> Vectors:
+        cut = (text.encode(errors="replace")[:_TEXT_BYTES] for text in texts)
+        answer = await self._embedder.embed([text.decode(errors="ignore") for text in cut])
+        try:
+            vectors = np.array(list(answer), np.float64)
+        except (TypeError, ValueError):
+            vectors = np.empty(0)
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:
+            raise self._changed("did not return one vector for each text")
+        if self.dimensions not in (0, vectors.shape[1]):
+            raise self._changed(f"gives {vectors.shape[1]} dimensions")
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+        if not np.isfinite(lengths).all():
+            raise self._changed("returned NaN or infinity")
+        unit: Vectors = (vectors / np.maximum(lengths, 1e-300)).astype(np.float32)
+        return unit
+
+    def _changed(self, problem: str) -> BackendSetupError:
+        said = f"the embedder {self._embedder.name!r} {problem}, so nothing was written"
+        if not self.dimensions:
+            return BackendSetupError(f"{said}: mend it, or use another")
+        return BackendSetupError(
+            f"{said}. The stored vectors are from {self._stored_name!r}, with {self.dimensions} "
+            f"dimensions: use that model, or to rebuild them from the journal, {self._rebuild}"
+        )

@@ -1,5 +1,6 @@
 """Checks of callers' arguments, made before anything is written."""
 
+import hashlib
 import math
 import re
 from collections.abc import Mapping
@@ -53,6 +54,15 @@ def key(what: str, value: object) -> str:
 def label(what: str, value: object) -> str | None:
     """Check an optional name, and mask any secret in it."""
     return None if value is None else clean(_name(what, value))
+
+
+def token(what: str, value: object) -> str:
+    """Check a name that is only ever compared, and return a digest to keep in its place."""
+    return digest(_name(what, value))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
 def flag(what: str, value: object) -> bool:

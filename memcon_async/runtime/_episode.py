@@ -96,7 +96,7 @@ class Episode:
             None if held is None else check.count("held", held),
             check.label("location", location),
         )
-        step_id = None if step_id is None else check.key("step_id", step_id)
+        step_id = None if step_id is None else check.token("step_id", step_id)
         texts = await self._core.life.compute(size, lambda: (clean(action), clean(observation)))
         with self._core.episodes.use(self.id) as actor:
             await self._revive(actor)

@@ -4,7 +4,6 @@ So agents that share an episode wait for a slow backend side by side, not one af
 """
 
 import contextlib
-import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from memcon_async.backends import Query
 from memcon_async.errors import StoreError
 from memcon_async.learning import Action
 from memcon_async.memory import Hit, Memory, Plan, Recall, clean, estimate_tokens, render
+from memcon_async.runtime import _checks as check
 from memcon_async.runtime._episode_actor import EpisodeActor, Ticket, decision_fields
 from memcon_async.runtime._events import since
 from memcon_async.runtime._scopes import ScopeState
@@ -57,7 +57,7 @@ async def recall(
     if state is None:
         return unavailable(core, spec.id, spec.scope, agent)
     query = query[:_QUERY_CHARACTERS]
-    digest = hashlib.blake2b(query.encode(), digest_size=8).hexdigest()
+    digest = check.digest(query)
     ticket = await actor.ask(partial(actor.decide, state, digest, agent, features))
     decision = ticket.decision
     action = core.actions[decision.action]

@@ -1,0 +1,69 @@
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from memcon_async import MemCon
+from tests.runtime.helpers import CountingUCB, play
+
+THINGS = ["mug", "plate", "egg", "apple"]
+JOBS = {"clean": "sink", "heat": "oven", "cool": "fridge"}
+
+
+async def run(memcon, numbers):
+    seen = []
+    for n in numbers:
+        world = random.Random(n)
+        thing, (job, tool) = world.choice(THINGS), world.choice(list(JOBS.items()))
+        async with memcon.episode(f"{job} the {thing}", scope=f"s{n % 2}") as episode:
+            for action in [f"take {thing} 1", *[f"open box {n % 3}"] * (n % 3), f"use {tool} 1"]:
+                recall = await episode.recall()
+                seen.append((recall.action, recall.text))
+                await episode.observe(action, "Nothing happens." if "box" in action else "Done.")
+            if n % 10:  # Some never finish.
+                await episode.finish(success=world.random() < (0.8 if recall.text else 0.4))
+    return seen
+
+
+@pytest.mark.parametrize("policy", ["thompson", "ucb", "random"])
+async def test_a_restart_changes_no_decision_and_no_recall(tmp_path, policy):
+    options = {"policy": policy, "seed": 7, "holdout": 0.1, "timeout_s": 60}
+    async with MemCon.open(tmp_path / "straight.db", **options) as memcon:
+        straight = await run(memcon, range(200))
+    interrupted = []
+    for numbers in [range(100), range(100, 200)]:
+        async with MemCon.open(tmp_path / "interrupted.db", **options) as memcon:
+            interrupted += await run(memcon, numbers)
+    assert interrupted == straight
+    assert len({action for action, _ in straight}) > 3
+
+
+async def test_snapshots_only_save_time(tmp_path):
+    results = []
+    for name in ["kept.db", "dropped.db"]:
+        async with MemCon.open(tmp_path / name, seed=7, timeout_s=60) as memcon:
+            await run(memcon, range(0, 500, 2))
+        with closing(sqlite3.connect(tmp_path / name)) as database, database:
+            assert database.execute("SELECT count(*) FROM snapshots").fetchone() == (2,)
+            if name == "dropped.db":
+                database.execute("DELETE FROM snapshots")
+        async with MemCon.open(tmp_path / name, seed=7, timeout_s=60) as memcon:
+            results.append(await run(memcon, range(500, 600, 2)))
+    assert results[0] == results[1]
+
+
+async def test_the_policy_is_restored_from_its_snapshot_not_by_replay(path):
+    async with MemCon.open(path, policy=CountingUCB()) as memcon:
+        await run(memcon, range(20))
+        learned = await memcon.learned()
+    async with MemCon.open(path, policy=(policy := CountingUCB())) as memcon:
+        assert (await memcon.learned(), policy.taught) == (learned, 0)
+
+
+async def test_a_new_policy_learns_from_the_old_ones_episodes(path):
+    async with MemCon.open(path, policy="random", seed=0) as memcon:
+        for _ in range(10):
+            await play(memcon, "wash the mug", "rinse", goal_type="wash")
+    async with MemCon.open(path, policy=(policy := CountingUCB())):
+        assert policy.taught == 10

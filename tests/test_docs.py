@@ -1,0 +1,47 @@
+"""The examples run, so does the docs' code, and the docs' links lead somewhere."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = {
+    f"{page.name}-{n}": block
+    for page in PAGES
+    for n, block in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+}
+RUN_BLOCK = """
+import ast, asyncio, sys
+code = compile(sys.argv[1], "block", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+if pending := eval(code, globals()):
+    asyncio.run(pending)
+"""
+
+
+def run(*arguments, cwd):
+    command = [sys.executable, "-W", "error", *arguments]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(example, tmp_path):
+    assert run(example, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_code_block(name, tmp_path):
+    run("-c", RUN_BLOCK, BLOCKS[name], cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,22 +1,26 @@
 """Import and export. Both stream, so that memory stays flat however many records there are."""
 
 import hashlib
+import json
 import time
 import uuid
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any, get_args
 
 import anyio
 
-from memcon_async.errors import MemConError, RecordError, UsageError
+from memcon_async.errors import MemConError, RecordError, StoreError, UsageError
 from memcon_async.memory import Origin, Step, clean, insight_memory, run_memory
 from memcon_async.runtime import _checks as check
 from memcon_async.runtime._actor import Pacer
+from memcon_async.runtime._chats import read_chat
 from memcon_async.runtime._events import since
-from memcon_async.storage import memories, staging
+from memcon_async.storage import dumps, memories, staging
 
 if TYPE_CHECKING:
     from memcon_async.runtime._core import Core
@@ -36,11 +40,13 @@ async def import_records(core: "Core", records: Records, scope: str) -> int:
     start = time.perf_counter()
     batch = uuid.uuid4().hex
     total = 0
+    unmined = False
     try:
         async for group in _groups(core, records, scope):
             stage = partial(staging.stage, batch=batch, first=total + 1, records=group)
             await core.writer.write(stage, durable=False)
             total += len(group)
+            unmined = unmined or not all(record.exported for record in group)
         added = await core.writer.write(
             partial(staging.publish, batch=batch, scope=scope, expected=total)
         )
@@ -51,8 +57,11 @@ async def import_records(core: "Core", records: Records, scope: str) -> int:
     core.events.info(
         "memory.stored", scope=scope, origin="import", count=added, duration_ms=since(start)
     )
-    if added:
+    if added and unmined:
         await core.prepare(scope)
+    elif added:  # An export brings its own lessons, and must read back as it was.
+        with suppress(StoreError):
+            await core.scopes.get(scope)
     return added
 
 
@@ -90,27 +99,36 @@ async def _parse(core: "Core", record: object, scope: str) -> staging.Staged:
     if not isinstance(record, Mapping):
         raise UsageError(f"it must be an object with a task and steps, not {type(record).__name__}")
     kind, given_id = record.get("kind"), record.get("id")
-    # Other tools' logs may use these keys for something else.
+    # Other tools' logs may use an export's keys for something else.
     exported = kind in ("episode", "insight")
     if exported and check.count("version", record.get("version", VERSION), least=1) > VERSION:
         raise UsageError(f"its version is {record['version']}: upgrade memcon-async to read it")
     if type(given_id) is int:
         given_id = str(given_id)
+    elif not (exported or (isinstance(given_id, str) and given_id.strip())):
+        given_id = None
     id = uuid.uuid4().hex if given_id is None else check.key("id", given_id)
     if kind == "insight":
         row = await _insight(core, record, id, scope)
+    elif "messages" in record and not isinstance(record.get("steps"), list | tuple):
+        row = await _chat(core, record, id, scope)
     else:
-        row = await _run(core, record, id, scope)
-    spare = given_id and hashlib.blake2b(repr((scope, id)).encode(), digest_size=16).hexdigest()
+        row = await _run(core, record, id, scope, record.get("dialogue", []) if exported else [])
+    spare = given_id and _digest(repr((scope, id)))
     if not exported:
-        return staging.Staged(row, spare, time.time(), archived=False, copies=1)
+        return staging.Staged(row, spare, time.time(), archived=False, copies=1, exported=False)
     return staging.Staged(
         row,
         spare,
         _timestamp(record.get("created_at")),
         check.flag("archived", record.get("archived", False)),
         check.count("count", record.get("count", 1), least=1),
+        exported=True,
     )
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def _required(record: Mapping[str, Any], key: str, whose: str = "it") -> Any:
@@ -119,27 +137,79 @@ def _required(record: Mapping[str, Any], key: str, whose: str = "it") -> Any:
     return record[key]
 
 
-async def _run(core: "Core", record: Mapping[str, Any], id: str, scope: str) -> memories.Row:
+def _listed(what: str, value: object) -> Sequence[Any]:
+    if not isinstance(value, list | tuple):
+        raise UsageError(f"{what} must be a list, not {type(value).__name__}")
+    return value
+
+
+async def _chat(core: "Core", record: Mapping[str, Any], id: str, scope: str) -> memories.Row:
+    chat = read_chat(record["messages"])
+    if record.get("success") is None:
+        raise UsageError('the chat has no outcome: add "success", true or false, beside "messages"')
+    task = record.get("task")
+    task = task if isinstance(task, str) and task.strip() else chat.task
+    return await _run(core, {**record, "task": task, "steps": chat.steps}, id, scope, chat.dialogue)
+
+
+async def _run(
+    core: "Core", record: Mapping[str, Any], id: str, scope: str, dialogue: object
+) -> memories.Row:
+    if "role" in record and "task" not in record:
+        raise UsageError(
+            'it is one chat message: give each chat as {"messages": [...], "success": true}'
+        )
     task = check.text("task", _required(record, "task"), blank=False)
     success, score = check.outcome(_required(record, "success"), record.get("score"))
-    goal_type = check.label("goal_type", record.get("goal_type"))
-    given = _required(record, "steps")
-    if not isinstance(given, list | tuple):
-        raise UsageError(f"steps must be a list, not {type(given).__name__}")
+    goal_type = _label("goal_type", record.get("goal_type"))
+    given = _listed("steps", _required(record, "steps"))
     check.room(len(given), 0)
     raw = [_step(step, f"step {n}") for n, step in enumerate(given, 1)]
+    said = [_said(turn, f"turn {n}") for n, turn in enumerate(_listed("dialogue", dialogue), 1)]
     characters = sum(len(action) + len(observation) for action, observation, _, _ in raw)
+    characters += sum(len(turn["text"]) for turn in said)
     check.room(len(raw), characters)
 
     def encode() -> memories.Row:
         text = clean(task)
         steps = [Step(clean(action), clean(seen), *rest) for action, seen, *rest in raw]
-        run = run_memory(
-            id, scope, text, steps, success=success, goal_type=goal_type, origin="import"
+        condense = partial(
+            run_memory, id, scope, text, success=success, goal_type=goal_type, origin="import"
         )
-        return memories.run_row(run, text, steps, score)
+        if not said:
+            return memories.run_row(condense(steps), text, steps, score)
+        turns = [turn | {"text": clean(turn["text"])} for turn in said]
+        run = condense(steps)
+        if not steps:  # With no tool call to show, its replies are recalled. They give no plan.
+            run = replace(run, steps=condense(_replies(turns)).steps)
+        run = replace(run, key=_digest(run.key + dumps(turns)))
+        row = memories.run_row(run, text, steps, score)
+        return replace(row, body=dumps(json.loads(row.body) | {"dialogue": turns}))
 
-    return await core.life.compute(len(task) + characters + 100 * len(raw), encode)
+    return await core.life.compute(len(task) + characters + 100 * (len(raw) + len(said)), encode)
+
+
+def _label(what: str, value: object) -> str | None:
+    return None if value == "" else check.label(what, value)
+
+
+def _said(turn: object, what: str) -> dict[str, Any]:
+    if not isinstance(turn, Mapping):
+        raise UsageError(f"{what} must be an object with a role and a text")
+    return {
+        "role": check.label(f"{what}'s role", _required(turn, "role", what)),
+        "text": check.text(f"{what}'s text", _required(turn, "text", what)),
+        "step": check.count(f"{what}'s step", turn.get("step", 0)),
+    }
+
+
+def _replies(turns: Sequence[Mapping[str, Any]]) -> list[Step]:
+    after_task = dropwhile(lambda turn: turn["role"] != "assistant", turns)
+    return [
+        Step(turn["text"], "", turn["role"])
+        for turn in after_task
+        if turn["role"] in ("assistant", "user")
+    ]
 
 
 def _step(step: object, what: str) -> tuple[str, str, Any, Any]:
@@ -148,17 +218,15 @@ def _step(step: object, what: str) -> tuple[str, str, Any, Any]:
     return (
         check.text(f"{what}'s action", _required(step, "action", what)),
         check.text(f"{what}'s observation", _required(step, "observation", what)),
-        check.label(f"{what}'s agent", step.get("agent")),
+        _label(f"{what}'s agent", step.get("agent")),
         step.get("failed") is True,
     )
 
 
 async def _insight(core: "Core", record: Mapping[str, Any], id: str, scope: str) -> memories.Row:
-    origin, sources = record.get("origin", "user"), record.get("sources", [])
+    origin, sources = record.get("origin", "user"), _listed("sources", record.get("sources", []))
     if origin not in get_args(Origin):
         raise UsageError(f"origin must be one of {', '.join(get_args(Origin))}")
-    if not isinstance(sources, list | tuple):
-        raise UsageError("sources must be a list of ids")
     ids = tuple(check.key("a source", source) for source in sources)
     return await insight_row(core, id, scope, _required(record, "text"), origin, ids)
 
@@ -181,8 +249,10 @@ def _timestamp(value: object) -> float:
         return time.time()
     try:
         moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (TypeError, ValueError):
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        datetime.fromtimestamp(seconds, UTC)  # What cannot be exported must not be stored.
+        return seconds
+    except (TypeError, ValueError, OverflowError, OSError):
         raise UsageError("created_at must be an ISO 8601 time, like 2026-01-31T09:00:00Z") from None
 
 

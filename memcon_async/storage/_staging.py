@@ -17,6 +17,7 @@ class Staged:
 
     Attributes:
         spare_id: If the record came with an id, the one it gets where another scope has that.
+        exported: It comes from an export, not from another program's log.
     """
 
     row: Row
@@ -24,6 +25,7 @@ class Staged:
     created_at: float
     archived: bool
     copies: int
+    exported: bool
 
 
 def stage(txn: Transaction, batch: str, first: int, records: Sequence[Staged]) -> None:
@@ -46,6 +48,7 @@ def publish(txn: Transaction, batch: str, scope: str, expected: int) -> int:
         raise StoreError(f"the scope {scope!r} was erased during the import: nothing was imported")
     sql.run(
         "UPDATE staged SET id = spare_id WHERE batch = ? AND spare_id IS NOT NULL AND ("
+        " EXISTS (SELECT 1 FROM memories m WHERE m.id = staged.spare_id) OR"
         " EXISTS (SELECT 1 FROM memories m WHERE m.id = staged.id AND m.scope <> staged.scope) OR"
         " EXISTS (SELECT 1 FROM episodes e WHERE e.id = staged.id AND e.scope <> staged.scope))",
         batch,

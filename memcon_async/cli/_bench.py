@@ -204,8 +204,6 @@ def _table(scores: list[Score], baseline: str, *, llm: bool) -> Table:
 def _points(difference: Difference | None) -> str:
     if difference is None:
         return ""
-    if difference.low is None or difference.high is None:
-        return f"{100 * difference.mean:+.1f}"
     return (
         f"{100 * difference.mean:+.1f} "
         f"({100 * difference.low:+.1f} to {100 * difference.high:+.1f})"

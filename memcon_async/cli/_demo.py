@@ -34,7 +34,7 @@ def demo(
         Path | None,
         typer.Option(help="A new file for the store.", show_default="memcon-demo.db, if free"),
     ] = None,
-    tasks: Annotated[int, typer.Option(min=20, help="How many tasks to play.")] = 300,
+    tasks: Annotated[int, typer.Option(min=20, help="How many tasks to play.")] = 200,
     seed: Annotated[int, typer.Option(min=0, help="Sets the tasks and all that is random.")] = 0,
 ) -> None:
     """Watch an agent learn household tasks with memory. Needs no data, key or network."""

@@ -20,15 +20,15 @@ _T = (12.706, 4.303, 3.182, 2.776, 2.571)
 
 @dataclass(frozen=True)
 class Difference:
-    """A paired difference in success rate, with its 95% t interval.
+    """A paired difference in success rate, with its 95% interval.
 
-    The pairs are `over` "seeds", so that the interval is for these games and not for others like
-    them. With one seed they are over "games". Fewer than two pairs give no interval.
+    It is Student's `over` "seeds", and so holds for these games and not for others like them.
+    With one seed it is an adjusted Wald interval `over` "games".
     """
 
     mean: float
-    low: float | None
-    high: float | None
+    low: float
+    high: float
     over: str
 
 
@@ -75,13 +75,10 @@ class Comparison:
             ]
             for passes in zip(self._passes(name), self._passes(baseline), strict=True)
         ]
-        over = "seeds" if len(by_seed) > 1 else "games"
-        pairs = [fmean(gaps) for gaps in by_seed if gaps] if over == "seeds" else by_seed[0]
-        if len(pairs) < 2:
-            return Difference(fmean(pairs), None, None, over) if pairs else None
-        margin = _t(len(pairs) - 1) * stdev(pairs) / math.sqrt(len(pairs))
-        mean = fmean(pairs)
-        return Difference(mean, max(mean - margin, -1.0), min(mean + margin, 1.0), over)
+        by_seed = [gaps for gaps in by_seed if gaps]
+        if not by_seed:
+            return None
+        return _over_seeds(by_seed) if len(by_seed) > 1 else _over_games(by_seed[0])
 
     def scores(self, baseline: str | None = None) -> list[Score]:
         """Sum up each arm, against the named one or else the first."""
@@ -164,6 +161,21 @@ async def _check(arms: Sequence[Arm]) -> None:
 
 def _play(setup: Setup, arm: Arm, seed: int, agents: Agents) -> list[Played]:
     return asyncio.run(play(setup, arm, seed, agents=agents))
+
+
+def _over_seeds(by_seed: list[list[int]]) -> Difference:
+    leads = [fmean(gaps) for gaps in by_seed]
+    mean = fmean(leads)
+    margin = _t(len(leads) - 1) * stdev(leads) / math.sqrt(len(leads))
+    return Difference(mean, max(mean - margin, -1.0), min(mean + margin, 1.0), "seeds")
+
+
+def _over_games(gaps: list[int]) -> Difference:
+    """Add half a game to each pair of outcomes, so that a few agreeing games prove nothing."""
+    size = len(gaps) + 2
+    centre = sum(gaps) / size
+    margin = 1.96 * math.sqrt(((sum(map(abs, gaps)) + 1) / size - centre**2) / size)
+    return Difference(fmean(gaps), max(centre - margin, -1.0), min(centre + margin, 1.0), "games")
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -10,7 +10,7 @@ from random import Random
 from typing import Any
 
 from memcon_async import Backend, BuiltinBackend, Episode, MemCon, Policy, Recall, UsageError
-from memcon_async.evaluation._agent import Agent, ModelFreeAgent, ProviderError
+from memcon_async.evaluation._agent import Agent, ModelFreeAgent, Move, ProviderError
 from memcon_async.evaluation._data import RUNS, SPLITS, game_name, load_games, load_runs
 from memcon_async.evaluation._player import Game, Player
 
@@ -204,7 +204,7 @@ async def _play_game(
 ) -> Played:
     player = Player(game)
     memory = Recall()
-    moves = []
+    moves: list[Move] = []
     tokens = characters = degraded = 0
     error = None
     while not player.won and len(moves) < setup.max_steps:

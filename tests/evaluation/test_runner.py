@@ -1,9 +1,10 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
+import anyio
 import pytest
 
-from memcon_async import MemCon, UsageError
+from memcon_async import Backend, MemCon, UCBPolicy, UsageError
 from memcon_async.evaluation import (
     Arm,
     Comparison,
@@ -104,6 +105,41 @@ async def test_an_arm_carries_options():
         Arm("seeded", options={"seed": 1})
 
 
+async def test_a_policy_object_starts_afresh_on_each_seed():
+    arms = [Arm("object", UCBPolicy()), Arm.named("ucb")]
+    result = await compare(HOUSEHOLD, arms, seeds=2)
+    assert result.played["object"] == result.played["ucb"]
+
+
+async def test_each_seed_gets_new_backends_that_have_caught_up_before_each_game():
+    made = []
+
+    class Slow(Backend):
+        name = "slow"
+
+        def __init__(self, folder):
+            self.folder, self.runs, self.sizes = folder, 0, []
+            made.append(self)
+
+        async def add(self, scope, memories):
+            await anyio.sleep(0.02)
+            self.runs += sum(memory.kind == "episode" for memory in memories)
+
+        async def search(self, query):
+            self.sizes.append(self.runs)
+            return []
+
+        async def remove(self, scope, ids):
+            raise NotImplementedError
+
+        erase = remove
+
+    setup = Setup(HOUSEHOLD.games[:3], [{"task": "put a cup away", "steps": [], "success": True}])
+    await compare(setup, [Arm("slow", "fixed:medium", backends=lambda f: [Slow(f)])], seeds=2)
+    assert [backend.sizes for backend in made] == [[1, 2, 3]] * 2
+    assert made[0].folder != made[1].folder
+
+
 def test_games_whose_runs_are_in_memory_are_refused(alfworld_games, alfworld_runs):
     with pytest.raises(UsageError, match="134 of the games"):
         Setup(alfworld_games, alfworld_runs)
@@ -125,6 +161,12 @@ def test_the_interval_is_students_over_seeds(seeds, t):
     margin = t * 0.25 / (seeds - 1) ** 0.5
     assert difference.high == pytest.approx(min(0.25 + margin, 1), abs=2e-4)
     assert difference.low == pytest.approx(max(0.25 - margin, -1), abs=2e-4)
+
+
+def test_a_few_games_that_agree_leave_a_wide_interval():
+    result = Comparison([0], {"a": [games(False, False)], "b": [games(False, False)]})
+    difference = result.difference("a", "b")
+    assert (difference.low, difference.mean, difference.high) == pytest.approx((-0.49, 0, 0.49))
 
 
 def test_a_game_set_aside_is_in_no_rate_and_no_pair():

@@ -1,5 +1,6 @@
 """A learned controller for the memory of async LLM agents."""
 
+from memcon_async import limits
 from memcon_async.backends import (
     Backend,
     BackendHealth,
@@ -7,6 +8,7 @@ from memcon_async.backends import (
     Capabilities,
     Position,
     Query,
+    TermIndex,
 )
 from memcon_async.errors import (
     BackendError,
@@ -51,6 +53,7 @@ from memcon_async.memory import (
     Recall,
     Step,
     Usefulness,
+    terms,
     tool_action,
 )
 from memcon_async.runtime import (
@@ -65,7 +68,7 @@ from memcon_async.runtime import (
     Stats,
     current_episode,
 )
-from memcon_async.storage import Decision, FinishedEpisode
+from memcon_async.storage import Decision, FinishedEpisode, copy_store, postgres_connection
 
 __all__ = [
     "PAPER_ACTIONS",
@@ -119,10 +122,15 @@ __all__ = [
     "Step",
     "StoreError",
     "StoreUnavailableError",
+    "TermIndex",
     "ThompsonPolicy",
     "UCBPolicy",
     "UsageError",
     "Usefulness",
+    "copy_store",
     "current_episode",
+    "limits",
+    "postgres_connection",
+    "terms",
     "tool_action",
 ]

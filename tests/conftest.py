@@ -14,6 +14,8 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
 )
 
+pytest_plugins = ["tests.postgres"]
+
 ROOT = Path(__file__).parent.parent
 
 

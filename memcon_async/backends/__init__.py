@@ -3,6 +3,7 @@
 from memcon_async.backends._builtin import BuiltinBackend, ScopeIndex
 from memcon_async.backends._fanout import BackendHealth, Fanout, Found, Link
 from memcon_async.backends._protocol import Backend, Capabilities, Position, Query
+from memcon_async.backends._term_index import TermIndex
 
 __all__ = [
     "Backend",
@@ -15,4 +16,5 @@ __all__ = [
     "Position",
     "Query",
     "ScopeIndex",
+    "TermIndex",
 ]

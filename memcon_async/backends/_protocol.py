@@ -84,6 +84,11 @@ class Backend(ABC):
     async def search(self, query: Query) -> list[Hit]:
         """Return the scope's best matches, and nothing that is unrelated."""
 
+    async def prune(self, scope: str, ids: Sequence[str]) -> str | None:
+        """Delete these memories for good, and say what remains, if anything does."""
+        await self.remove(scope, ids)
+        return None
+
     async def duplicates(self, scope: str, limit: int) -> list[Merge]:
         """Propose at most `limit` merges, changing nothing."""
         return []

@@ -2,7 +2,7 @@
 
 import typer
 
-from memcon_async.cli import _bench, _demo, _mcp
+from memcon_async.cli import _bench, _copy, _demo, _evaluate, _mcp, _report, _sim, _store
 
 app = typer.Typer(
     name="memcon",
@@ -13,9 +13,14 @@ app = typer.Typer(
 )
 for command in (
     _demo.demo,
+    *_store.COMMANDS,
+    _copy.copy,
+    _report.report,
+    _evaluate.evaluate,
     _mcp.mcp,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+_bench.bench.command()(_sim.sim)
 app.add_typer(_bench.bench, name="bench")
 
 

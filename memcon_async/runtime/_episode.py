@@ -1,7 +1,7 @@
 """The `Episode` that users hold: an id, and a way to reach its actor. It owns no task."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from types import TracebackType
@@ -47,6 +47,16 @@ class Episode:
 
     def __repr__(self) -> str:
         return f"Episode(id={self.id!r}, scope={self.scope!r})"
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Make this the current episode inside a `with` block, which flushes nothing."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            with suppress(ValueError):  # The block was entered in another task's context.
+                _current.reset(token)
 
     async def recall(
         self,
@@ -166,7 +176,8 @@ class EpisodeBlock:
         if enter is None:
             raise UsageError("this block has been entered before: call `episode` or `resume` again")
         self._episode = await enter()
-        self._token = _current.set(self._episode)
+        self._current = self._episode.as_current()
+        self._current.__enter__()
         return self._episode
 
     async def __aexit__(
@@ -175,8 +186,7 @@ class EpisodeBlock:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        with suppress(ValueError):  # It was entered in another task, whose context is not ours.
-            _current.reset(self._token)
+        self._current.__exit__(None, None, None)
         with anyio.move_on_after(_LEAVE_TIMEOUT_S, shield=True):
             try:
                 await self._episode.flush()

@@ -173,6 +173,10 @@ class MemCon:
             actor.require_open()
             return Episode(self._core, actor.spec)
 
+    def owns(self, episode: Episode) -> bool:
+        """Whether the episode came from this `MemCon`. Two stores may have the same ids."""
+        return episode._core is self._runtime
+
     async def finish(
         self, episode_id: str, *, success: bool, score: float | None = None
     ) -> Outcome:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memcon_async.backends import Backend, BuiltinBackend
 from memcon_async.errors import UsageError
@@ -12,7 +12,7 @@ from memcon_async.runtime import _checks as check
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    store: str | os.PathLike[str]
+    store: str | os.PathLike[str] = field(repr=False)  # A URL may hold a password.
     policy: Policy
     backends: Sequence[Backend | BuiltinBackend]
     token_budget: int

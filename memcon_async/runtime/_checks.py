@@ -82,7 +82,7 @@ def count(what: str, value: object, *, least: int = 0) -> int:
 
 
 def _finite(value: object) -> float | None:
-    if isinstance(value, Real) and not isinstance(value, bool) and -1e100 < float(value) < 1e100:
+    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e100:
         return float(value)
     return None
 

@@ -224,20 +224,25 @@ class MemCon:
         top_k: int = 5,
         insight_k: int = 5,
         hops: int = 0,
+        token_budget: int | None = None,
     ) -> Recall:
         """Search outside any episode. The policy has no say, and learns nothing."""
-        sizes = {"top_k": top_k, "insight_k": insight_k, "hops": hops}
-        action = Action("search", *(check.count(*size) for size in sizes.items()))  # type: ignore[arg-type]
-        query = clean(check.text("query", query))
-        found = await retrieve(self._core, await self._state(scope), action, query, Random(0))
+        core = self._core
+        sizes = check.count("top_k", top_k), check.count("insight_k", insight_k)
+        action = Action("search", *sizes, check.count("hops", hops))
+        budget = core.settings.token_budget if token_budget is None else token_budget
+        check.count("token_budget", budget, least=1)
+        query = await core.life.compute(len(check.text("query", query)), partial(clean, query))
+        found = await retrieve(core, await self._state(scope), action, query, Random(0), budget)
         return found.recall
 
     async def import_episodes(self, records: Records, *, scope: str = "default") -> int:
         """Store past runs and insights, all or none, and return how many were new.
 
         A record is one from `export`, or a dict of `task`, `steps` (each an `action` and an
-        `observation`), `success` and perhaps `goal_type`. A known one is skipped: by its id, else
-        by its content and which occurrence of that it is. Imports teach the policy nothing.
+        `observation`), `success` and perhaps `goal_type`, or one of chat `messages` and `success`.
+        A known one is skipped: by its id, else by its content and which occurrence of that it is.
+        Imports teach the policy nothing.
 
         Raises:
             RecordError: A record is bad.
@@ -325,10 +330,7 @@ class MemCon:
     async def memories(self, ids: Sequence[str], *, scope: str = "default") -> dict[str, Memory]:
         """Return those of the ids that the scope has, archived or not, as they are recalled."""
         wanted = [check.key("id", id) for id in ids]
-        found: dict[str, Memory] = {}
-        for start in range(0, len(wanted), 500):
-            found |= await self._core.scopes.fetch(scope, wanted[start : start + 500])
-        return found
+        return await self._core.scopes.fetch(check.key("scope", scope), wanted)
 
     @asynccontextmanager
     async def events(

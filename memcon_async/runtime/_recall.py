@@ -56,7 +56,6 @@ async def recall(
     state = await core.scopes.within(spec.scope, core.settings.timeout_s)
     if state is None:
         return unavailable(core, spec.id, spec.scope, agent)
-    query = query[:_QUERY_CHARACTERS]
     digest = check.digest(query)
     ticket = await actor.ask(partial(actor.decide, state, digest, agent, features))
     decision = ticket.decision
@@ -108,7 +107,8 @@ async def _carry_out(
         hint, single = state.shelf.decompose(spec.task, spec.goal_type) or (None, None)
         plan = plan or single
     rng = core.random(actor.number, ticket.decision.number, "select")
-    return await retrieve(core, state, action, query, rng, ticket.seen, plan, hint)
+    budget = core.settings.token_budget
+    return await retrieve(core, state, action, query, rng, budget, ticket.seen, plan, hint)
 
 
 async def retrieve(
@@ -117,6 +117,7 @@ async def retrieve(
     action: Action,
     query: str,
     rng: Random,
+    budget: int,
     seen: frozenset[str] = frozenset(),
     plan: Plan | None = None,
     hint: str | None = None,
@@ -127,6 +128,7 @@ async def retrieve(
     failed: tuple[str, ...] = ()
     answered = True
     if action.searches:
+        query = query[:_QUERY_CHARACTERS]
         asked = Query(
             state.scope,
             f"{query} {action.query_suffix}" if action.query_suffix else query,
@@ -155,7 +157,7 @@ async def retrieve(
         hint=hint,
         experiences=runs,
         insights=insights,
-        budget=core.settings.token_budget,
+        budget=budget,
         count_tokens=_counter(core),
     )
     return Retrieved(replace(rendered, degraded=True) if failed else rendered, failed, answered)

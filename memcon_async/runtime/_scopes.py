@@ -146,7 +146,9 @@ class Scopes:
 
     async def fetch(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
         deletions = self._deletions
-        found = await self._writer.read(memories.fetch, scope, ids)
+        found: list[Memory] = []
+        for start in range(0, len(ids), PAGE):
+            found += await self._writer.read(memories.fetch, scope, ids[start : start + PAGE])
         if deletions == self._deletions:
             for memory in found:
                 self._keep(memory)

@@ -4,6 +4,7 @@ It answers a write only when this process has applied every entry up to it, its 
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 import anyio
@@ -31,6 +32,8 @@ class Writer:
         self._database = database
         self._events = events
         self._moved = anyio.Event()
+        self._seen: journal.Mark | None = None
+        self._replaced = False
         self._apply: Callable[[Sequence[Entry]], Awaitable[None]] | None = None
         life.spawn(lambda: self.mailbox.serve(self._handle, _GROUP))
 
@@ -52,7 +55,7 @@ class Writer:
 
     async def refresh(self) -> None:
         """Apply what other processes have committed."""
-        if await self.read(journal.head) > self.cursor:
+        if self._seen is None or await self.read(journal.head, self._seen) > self.cursor:
             await self.mailbox.call((None, False))
 
     async def passed(self, seq: int) -> None:
@@ -61,19 +64,20 @@ class Writer:
 
     async def _watch(self) -> None:
         while True:
-            await self._database.changed()
             try:
                 await self.refresh()
             except StoreError as error:
                 self._note_away(error)
+            await self._database.changed()
 
     async def _noting(self, call: Awaitable[T]) -> T:
         try:
             result = await call
-        except StoreUnavailableError as error:
+        except (StoreUnavailableError, journal.ReplacedError) as error:
+            self._replaced = self._replaced or isinstance(error, journal.ReplacedError)
             self._note_away(error)
             raise
-        if self.away:
+        if self.away and not self._replaced:
             self.away = False
             self._events.info("store.recovered")
         return result
@@ -85,11 +89,15 @@ class Writer:
 
     async def _handle(self, requests: list[Request]) -> None:
         writes = [request for request in requests if request.work[0] is not None]
+        unmet = requests
         try:
+            self._seen = self._seen or await self.read(journal.mark, self.cursor)
             entries = await self._commit(writes) if writes else None
+            # Committed writes stand. If the rest fails, the watcher catches up when it can.
+            unmet = [request for request in requests if request.work[0] is None]
             await self._catch_up(entries)
         except StoreError as error:
-            for request in requests:
+            for request in unmet:
                 request.error = type(error)(*error.args)
                 request.error.__cause__ = error.__cause__
         for n, request in enumerate(requests, 1):
@@ -97,27 +105,48 @@ class Writer:
             if n % _REPLIES_AT_ONCE == 0:  # Waking a whole group at once would stall the loop.
                 await anyio.lowlevel.checkpoint()
 
-    async def _commit(self, requests: list[Request]) -> list[Entry]:
+    async def _commit(self, requests: list[Request]) -> list[Entry] | None:
+        appended: list[tuple[int, float]] = []
+
         def commit(sql: Sql) -> list[Entry]:
-            txn = Transaction(sql)
+            txn = Transaction(sql, self._seen)
+            start = txn.seq
             for request in requests:
                 try:
                     request.result = request.work[0](txn)
                 except MemConError as error:
                     request.error = error
             txn.close()
-            return journal.entries(sql, self.cursor, PAGE + 1) if txn.seq > self.cursor else []
+            entries = journal.entries(sql, self.cursor, PAGE + 1) if txn.seq > self.cursor else []
+            if txn.seq > start:
+                appended.append((txn.seq, txn.now))
+            return entries
 
         durable = any(request.work[1] for request in requests)
-        return await self._noting(self._database.write(commit, durable=durable))
+        return await self._noting(self._confirmed(commit, durable, appended))
+
+    async def _confirmed(
+        self, commit: Callable[[Sql], T], durable: bool, appended: list[tuple[int, float]]
+    ) -> T | None:
+        """Commit. If no reply comes, ask the journal whether it has the last entry appended."""
+        try:
+            return await self._database.write(commit, durable=durable)
+        except StoreUnavailableError:
+            for seq, at in appended:
+                # As a write, so that it waits for the doubtful transaction to end either way.
+                if (await self._database.write(partial(journal.mark, seq=seq))).at == at:
+                    return None
+            raise
 
     async def _catch_up(self, entries: list[Entry] | None) -> None:
         while entries is None or entries:
             entries = entries or await self.read(journal.entries, self.cursor, PAGE + 1)
             if entries:
                 assert self._apply is not None
+                assert self._seen is not None
                 await self._apply(entries)
                 self.cursor = entries[-1].seq
+                self._seen = self._seen._replace(seq=self.cursor, at=entries[-1].at)
                 moved, self._moved = self._moved, anyio.Event()
                 moved.set()
             entries = None if len(entries) > PAGE else []

@@ -16,9 +16,10 @@ from memcon_async.storage._codec import (
     decision_from,
     dumps,
 )
+from memcon_async.storage._copy import copy_store
 from memcon_async.storage._database import Database, Sql
 from memcon_async.storage._journal import Entry, Transaction
-from memcon_async.storage._open import open_database
+from memcon_async.storage._open import open_database, postgres_connection
 
 __all__ = [
     "Database",
@@ -27,6 +28,7 @@ __all__ = [
     "FinishedEpisode",
     "Sql",
     "Transaction",
+    "copy_store",
     "decision_data",
     "decision_from",
     "deletion",
@@ -35,5 +37,6 @@ __all__ = [
     "journal",
     "memories",
     "open_database",
+    "postgres_connection",
     "staging",
 ]

@@ -5,6 +5,9 @@ from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
+LOCK_WAIT_S = 60
+"""How long a write waits for another process's to end."""
+
 
 class Sql(Protocol):
     """A blocking connection. Statements mark their parameters with `?`."""
@@ -14,23 +17,37 @@ class Sql(Protocol):
     def run(self, statement: str, *values: Any) -> int:
         """Return how many rows were changed."""
 
-    def many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
+    def queue(self, statement: str, *values: Any) -> None:
+        """Run a statement of a transaction without waiting. A later call may raise for it."""
+
+    def many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Queue the statement once for each row."""
 
 
 class Database(Protocol):
-    """A store. Its failures are `StoreError`, or `StoreUnavailableError` if they may pass."""
+    """A store. Its failures are `StoreError`, or `StoreUnavailableError` if they may pass.
+
+    Its `str` names it, without any password.
+    """
 
     lasting: bool
     """Whether what is written outlives the process."""
 
     async def read(self, work: Callable[[Sql], T]) -> T:
-        """Run `work`, without waiting for writers. Each statement sees the latest commit."""
+        """Run `work`, without waiting for writers. Each statement sees the latest commit.
+
+        `work` may run twice, if its first connection turns out to be stale.
+        """
 
     async def write(self, work: Callable[[Sql], T], *, durable: bool = True) -> T:
         """Run `work` as one transaction, while no other process writes.
 
-        A commit that is not `durable` survives a kill, but perhaps not a power cut.
+        A commit that is not `durable` survives a kill, but perhaps not a power cut. After
+        `StoreUnavailableError` it may have been committed, wholly, with only the reply lost.
         """
+
+    async def freeze(self) -> None:
+        """Make every later `read` see the store as it is now, whatever is written meanwhile."""
 
     async def changed(self) -> None:
         """Return when another process may have committed, and at least once a second if so."""

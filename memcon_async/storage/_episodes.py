@@ -63,13 +63,16 @@ def closed(id: str, status: Status) -> EpisodeClosedError:
 
 
 def load(sql: Sql, id: str) -> Stored | None:
-    rows = sql.rows("SELECT number, status, holdout, seq, spec FROM episodes WHERE id = ?", id)
+    rows = sql.rows(
+        "SELECT number, status, holdout, spec, j.seq, at, data FROM episodes e "
+        "LEFT JOIN journal j ON j.seq = e.seq WHERE id = ?",
+        id,
+    )
     if not rows:
         return None
-    number, status, holdout, seq, encoded = rows[0]
+    number, status, holdout, encoded, seq, at, data = rows[0]
     stored = Stored(Spec(**json.loads(encoded)), number, status, bool(holdout))
     if status == "finished":
-        at, data = sql.rows("SELECT at, data FROM journal WHERE seq = ?", seq)[0]
         return replace(stored, finished=finished_from(id, seq, at, stored.spec.scope, data))
     chunks = sql.rows("SELECT token, body FROM chunks WHERE episode = ? ORDER BY position", number)
     return replace(stored, chunks=[Chunk(*row) for row in chunks])
@@ -84,7 +87,7 @@ def begin(txn: Transaction, spec: Spec, holdout: Callable[[int], bool], *, named
             raise UsageError(f"the id {spec.id!r} belongs to a stored memory: choose another")
     txn.episode += 1
     stored = Stored(spec, txn.episode, "open", holdout(txn.episode))
-    txn.sql.run(
+    txn.sql.queue(
         "INSERT INTO episodes VALUES (?, ?, ?, ?, 'open', ?, ?, ?, NULL, ?)",
         *(stored.number, spec.id, spec.nonce, spec.scope, int(stored.holdout), spec.started_at),
         txn.now + spec.expire_after_s,
@@ -114,7 +117,7 @@ def append(txn: Transaction, spec: Spec, chunks: Sequence[Chunk]) -> Status:
         txn.chunk += len(rows)
         txn.sql.many("INSERT INTO chunks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
         expires_at = txn.now + spec.expire_after_s
-        txn.sql.run("UPDATE episodes SET expires_at = ? WHERE number = ?", expires_at, number)
+        txn.sql.queue("UPDATE episodes SET expires_at = ? WHERE number = ?", expires_at, number)
     return status
 
 
@@ -126,18 +129,25 @@ def finish(
     If the episode has finished already, or has chunks other than the `known` ones, change nothing
     and return it as it is.
     """
-    number, status = _locate(txn, spec)
+    rows = txn.sql.rows(
+        "SELECT number, status, token FROM episodes LEFT JOIN chunks ON episode = number "
+        "WHERE id = ? AND nonce = ?",
+        *(spec.id, spec.nonce),
+    )
+    if not rows:
+        raise closed(spec.id, "erased")
+    number, status, _ = rows[0]
     if status not in ("open", "finished"):
         raise closed(spec.id, status)
-    tokens = txn.sql.rows("SELECT token FROM chunks WHERE episode = ?", number)
-    if status == "finished" or any(token not in known for (token,) in tokens):
+    tokens = [token for _, _, token in rows if token]
+    if status == "finished" or any(token not in known for token in tokens):
         return load(txn.sql, spec.id)
     seq = txn.append("finish", spec.scope, spec.id, finished_json(episode))
     insert(txn, seq, run)
     if tokens:
-        txn.sql.run("DELETE FROM chunks WHERE episode = ?", number)
-    txn.sql.run("UPDATE episodes SET status = 'finished', seq = ? WHERE number = ?", seq, number)
-    txn.sql.run(
+        txn.sql.queue("DELETE FROM chunks WHERE episode = ?", number)
+    txn.sql.queue("UPDATE episodes SET status = 'finished', seq = ? WHERE number = ?", seq, number)
+    txn.sql.queue(
         "INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?) ON CONFLICT (scope, holdout) DO UPDATE "
         "SET finished = totals.finished + 1, successes = totals.successes + excluded.successes, "
         "recalled_tokens = totals.recalled_tokens + excluded.recalled_tokens, "
@@ -175,7 +185,7 @@ def expire(txn: Transaction, limit: int) -> list[tuple[str, str]]:
 
 
 def _end(txn: Transaction, id: str, scope: str, status: Status) -> None:
-    txn.sql.run("UPDATE episodes SET status = ? WHERE id = ?", status, id)
+    txn.sql.queue("UPDATE episodes SET status = ? WHERE id = ?", status, id)
     txn.append("end", scope, id, {"status": status})
 
 

@@ -18,14 +18,16 @@ import json
 import time
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from memcon_async.errors import StoreError
 from memcon_async.memory import Memory
 from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, memory_from
 from memcon_async.storage._database import Sql
 
 SHARED = ""
 """The scope of the policy's snapshots, which belong to none."""
+_MARK = "store_id, ?, (SELECT at FROM journal WHERE journal.seq = ?)"
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,28 @@ class Entry:
         return memory_from(self.subject, self.scope, self._summary) if self._summary else None
 
 
+class Mark(NamedTuple):
+    """A place in one store's history. A restored backup would reuse `seq`, but not `at` with it."""
+
+    store_id: str
+    seq: int
+    at: float | None
+
+
+class ReplacedError(StoreError):
+    """The store's history is no longer the one that this process has followed."""
+
+
 class Transaction:
     """A write transaction, with the counters that it advances.
 
     Several operations share one, so an operation that refuses must do so before it writes.
     """
 
-    def __init__(self, sql: Sql) -> None:
+    def __init__(self, sql: Sql, seen: Mark | None = None) -> None:
         self.sql = sql
         self.now = time.time()
-        self._start = tuple(sql.rows("SELECT seq, episode, chunk FROM head")[0])
+        self._start = _counters(sql, seen)
         self.seq: int = self._start[0]
         self.episode: int = self._start[1]
         self.chunk: int = self._start[2]
@@ -73,21 +87,37 @@ class Transaction:
         self.seq += 1
         encoded = data if isinstance(data, str) else dumps(data or {})
         values = (self.seq, self.now, kind, scope, subject, encoded)
-        self.sql.run("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *values)
+        self.sql.queue("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", *values)
         return self.seq
 
     def close(self) -> None:
         counters = (self.seq, self.episode, self.chunk)
         if counters != self._start:
-            self.sql.run("UPDATE head SET seq = ?, episode = ?, chunk = ?", *counters)
+            self.sql.queue("UPDATE head SET seq = ?, episode = ?, chunk = ?", *counters)
 
 
 def store_id(sql: Sql) -> str:
     return str(sql.rows("SELECT store_id FROM head")[0][0])
 
 
-def head(sql: Sql) -> int:
-    return int(sql.rows("SELECT seq FROM head")[0][0])
+def head(sql: Sql, seen: Mark | None = None) -> int:
+    """Return the last position, having checked that the journal still holds what was `seen`."""
+    return _counters(sql, seen)[0]
+
+
+def mark(sql: Sql, seq: int) -> Mark:
+    return Mark(*sql.rows(f"SELECT {_MARK} FROM head", seq, seq)[0])
+
+
+def _counters(sql: Sql, seen: Mark | None) -> tuple[int, ...]:
+    seq = seen.seq if seen else 0
+    row = sql.rows(f"SELECT seq, episode, chunk, {_MARK} FROM head", seq, seq)[0]
+    if seen and row[3:] != seen:
+        raise ReplacedError(
+            "the store was replaced, or went back to an earlier state, while this process had it "
+            "open: open it again"
+        )
+    return tuple(row[:3])
 
 
 def entries(sql: Sql, after: int, limit: int, scope: str | None = None) -> list[Entry]:
@@ -132,7 +162,7 @@ def snapshot(sql: Sql, scope: str, name: str) -> tuple[int, Any]:
 def save_snapshot(txn: Transaction, scope: str, name: str, seq: int, body: str) -> None:
     """Keep a snapshot, unless there is a later one or it holds text that has been deleted."""
     if not happened_since(txn.sql, scope, seq, "erase", "prune"):
-        txn.sql.run(
+        txn.sql.queue(
             "INSERT INTO snapshots VALUES (?, ?, ?, ?) ON CONFLICT (scope, name) DO UPDATE "
             "SET seq = excluded.seq, body = excluded.body WHERE excluded.seq > snapshots.seq",
             *(scope, name, seq, body),
@@ -141,11 +171,11 @@ def save_snapshot(txn: Transaction, scope: str, name: str, seq: int, body: str) 
 
 def register_backend(txn: Transaction, name: str) -> None:
     """Note that a backend holds copies, so that an erasure without it can say so."""
-    txn.sql.run("INSERT INTO backends VALUES (?) ON CONFLICT DO NOTHING", name)
+    txn.sql.queue("INSERT INTO backends VALUES (?) ON CONFLICT DO NOTHING", name)
 
 
 def backends(sql: Sql) -> list[str]:
-    return [name for (name,) in sql.rows("SELECT name FROM backends ORDER BY name")]
+    return sorted(name for (name,) in sql.rows("SELECT name FROM backends"))
 
 
 def in_scope(scope: str | None, column: str = "scope") -> tuple[str, tuple[str, ...]]:

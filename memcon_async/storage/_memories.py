@@ -53,7 +53,7 @@ def _row(memory: Memory, body: Mapping[str, Any]) -> Row:
 
 
 def insert(txn: Transaction, seq: int, row: Row) -> None:
-    txn.sql.run(
+    txn.sql.queue(
         "INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?, 0, 1, ?, ?)",
         *(seq, row.id, row.scope, row.kind, row.digest, txn.now, row.summary, row.body),
     )
@@ -74,7 +74,7 @@ def remember(txn: Transaction, row: Row) -> tuple[str, str, int]:
         insert(txn, txn.append("add", row.scope, row.id), row)
         return row.id, json.loads(row.body)["text"], 1
     id, copies, body = twin
-    txn.sql.run("UPDATE memories SET copies = copies + 1 WHERE id = ?", id)
+    txn.sql.queue("UPDATE memories SET copies = copies + 1 WHERE id = ?", id)
     _set_archived(txn, row.scope, id, archived=False)
     txn.append("repeat", row.scope, id)
     return id, json.loads(body)["text"], copies + 1
@@ -92,7 +92,7 @@ def derive(txn: Transaction, row: Row, since: int) -> bool:
 
 
 def count_reflection(txn: Transaction, scope: str) -> None:
-    txn.sql.run(
+    txn.sql.queue(
         "INSERT INTO reflections VALUES (?, 1) "
         "ON CONFLICT (scope) DO UPDATE SET calls = reflections.calls + 1",
         scope,
@@ -148,6 +148,8 @@ def maintain(
 
 
 def fetch(sql: Sql, scope: str, ids: Sequence[str]) -> list[Memory]:
+    if not ids:
+        return []
     rows = sql.rows(f"SELECT id, scope, summary FROM memories WHERE id IN ({marks(ids)})", *ids)
     return [memory_from(*row) for row in rows if row[1] == scope]
 

@@ -55,14 +55,13 @@ MIGRATIONS = [
     CREATE TABLE backends (name TEXT PRIMARY KEY)
     """,
 ]
-FORMAT = len(MIGRATIONS)
 
 
 def check_format(found: int, store: str) -> None:
-    if found > FORMAT:
+    if found > len(MIGRATIONS):
         raise StoreError(
-            f"{store} has format {found}, newer than the {FORMAT} that this release reads: "
-            "upgrade memcon-async"
+            f"{store} has format {found}, newer than the {len(MIGRATIONS)} that this release "
+            "reads: upgrade memcon-async"
         )
 
 

@@ -13,13 +13,12 @@ import aiosqlite
 import anyio
 
 from memcon_async.errors import StoreError, StoreUnavailableError
-from memcon_async.storage._database import Sql
-from memcon_async.storage._schema import FORMAT, check_format, migrate
+from memcon_async.storage._database import LOCK_WAIT_S, Sql
+from memcon_async.storage._schema import MIGRATIONS, check_format, migrate
 
 T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"MCon")
-_LOCK_WAIT_S = 60.0
 _POLL_S = 0.2
 _SMALLEST_PAGE = 512
 _CAUSES = {
@@ -42,6 +41,9 @@ class _Sql:
     def run(self, statement: str, *values: Any) -> int:
         return self.connection.execute(statement, values).rowcount
 
+    def queue(self, statement: str, *values: Any) -> None:
+        self.connection.execute(statement, values)
+
     def many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
         self.connection.executemany(statement, rows)
 
@@ -51,7 +53,7 @@ class _Sql:
         SQLite's own wait backs off to 100 ms, which lets busy processes starve another, and it
         does not wait at all to change the journal mode.
         """
-        deadline = time.monotonic() + _LOCK_WAIT_S
+        deadline = time.monotonic() + LOCK_WAIT_S
         while True:
             try:
                 self.rows(statement)
@@ -81,6 +83,9 @@ class SqliteDatabase:
         self._connections: list[aiosqlite.Connection] = []
         self._durable = True
 
+    def __str__(self) -> str:
+        return self._address
+
     @classmethod
     async def open(cls, address: str, *, create: bool) -> Self:
         self = cls(address)
@@ -104,9 +109,17 @@ class SqliteDatabase:
             if durable != self._durable:
                 sql.insist(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
-            return sql.transaction(work)
+            return sql.transaction(checked)
+
+        def checked(sql: Sql) -> T:
+            # A newer release may have upgraded the store since this one opened it.
+            check_format(sql.rows("PRAGMA user_version")[0][0], self._address)
+            return work(sql)
 
         return await self._call(self._connections[0], commit)
+
+    async def freeze(self) -> None:
+        await self.read(lambda sql: (sql.run("BEGIN"), sql.rows("SELECT 1 FROM head")))
 
     async def changed(self) -> None:
         await (anyio.sleep(_POLL_S) if self.lasting else anyio.sleep_forever())
@@ -156,7 +169,7 @@ class SqliteDatabase:
             raise StoreError(f"{path} cannot be opened: {error}") from error
 
     async def _connect(self) -> None:
-        connection = aiosqlite.connect(self._address, isolation_level=None, timeout=_LOCK_WAIT_S)
+        connection = aiosqlite.connect(self._address, isolation_level=None, timeout=LOCK_WAIT_S)
         connection._thread.daemon = True  # A store that is never closed must not hold up exit.
         try:
             await connection
@@ -180,7 +193,7 @@ class SqliteDatabase:
     def _explain(self, error: sqlite3.Error) -> StoreError:
         if _code(error) == sqlite3.SQLITE_BUSY:
             return StoreUnavailableError(
-                f"another process has kept {self._address} to itself for {_LOCK_WAIT_S:.0f} s"
+                f"another process has kept {self._address} to itself for {LOCK_WAIT_S} s"
             )
         return StoreError(f"{self._address} {_CAUSES.get(_code(error), 'failed')} ({error})")
 
@@ -194,7 +207,7 @@ class SqliteDatabase:
         sql.insist("PRAGMA journal_mode = WAL")
         sql.run("PRAGMA synchronous = FULL")
         sql.run("PRAGMA journal_size_limit = 67108864")
-        if found < FORMAT:
+        if found < len(MIGRATIONS):
             sql.transaction(self._upgrade)
         sql.run("PRAGMA busy_timeout = 2")  # From here on, `insist` does the waiting.
 
@@ -214,4 +227,4 @@ class SqliteDatabase:
         # Asked again under the lock: another process may have been first.
         migrate(sql, self._format(sql), key="INTEGER PRIMARY KEY")
         sql.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-        sql.run(f"PRAGMA user_version = {FORMAT}")
+        sql.run(f"PRAGMA user_version = {len(MIGRATIONS)}")

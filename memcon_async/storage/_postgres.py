@@ -1,0 +1,151 @@
+"""The journal in a PostgreSQL schema of its own, which many hosts may share."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Self, TypeVar
+
+import anyio
+
+from memcon_async.errors import StoreError
+from memcon_async.storage._database import Sql
+from memcon_async.storage._postgres_connection import PostgresConnection
+from memcon_async.storage._postgres_session import Session
+from memcon_async.storage._postgres_url import parse
+from memcon_async.storage._schema import MIGRATIONS, check_format, migrate
+
+T = TypeVar("T")
+
+_SCHEMA = "memcon_store"
+"""Not plain `memcon`: a role of that name would create its own tables there."""
+_POLL_S = 0.5
+
+
+class PostgresDatabase:
+    """One connection writes, one reads and one listens. Writers take turns by an advisory lock."""
+
+    lasting = True
+
+    def __init__(self, url: str) -> None:
+        self._address = parse(url, _SCHEMA)
+        self._schema = self._address.schema
+        digest = hashlib.sha256(f"memcon/{self._schema}".encode()).digest()
+        self._lock_key = int.from_bytes(digest[:8], signed=True)
+        self._token = secrets.token_hex(8)
+        self._writer = PostgresConnection(self._address)
+        self._reader = PostgresConnection(self._address)
+        self._listener = PostgresConnection(self._address)
+        self._listening: Session | None = None
+
+    def __str__(self) -> str:
+        return str(self._address)
+
+    @classmethod
+    async def open(cls, url: str, *, create: bool) -> Self:
+        self = cls(url)
+        try:
+            await self._writer.call(partial(self._prepare, create=create))
+        except BaseException:
+            await self.aclose()
+            raise
+        return self
+
+    async def read(self, work: Callable[[Sql], T]) -> T:
+        return await self._reader.call(work)
+
+    async def write(self, work: Callable[[Sql], T], *, durable: bool = True) -> T:
+        # Every commit is durable: the server can crash while the processes that saw it live on.
+        def begin(sql: Session) -> int:
+            self._lock(sql)
+            found, seq = sql.rows("SELECT format, seq FROM memcon_format, head")[0]
+            check_format(found, str(self))
+            return int(seq)
+
+        def commit(sql: Session, seq: int) -> T:
+            result = work(sql)
+            notify = "SELECT pg_notify(?, ?) FROM head WHERE seq > ?"
+            sql.queue(notify, self._schema, self._token, seq)
+            sql.run("COMMIT")
+            return result
+
+        return await self._writer.call(begin, commit)
+
+    async def freeze(self) -> None:
+        def begin(sql: Session) -> None:
+            sql.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            sql.run("SELECT set_config('idle_in_transaction_session_timeout', '0', true)")
+
+        await self._reader.call(begin)
+        self._reader.reconnects = False
+
+    async def changed(self) -> None:
+        try:
+            await self._listener.call(self._listen)
+        except StoreError:  # Polling alone will do, as on a standby, where no one may listen.
+            await anyio.sleep(_POLL_S)
+
+    async def scrub(self) -> str | None:
+        return (
+            "PostgreSQL keeps deleted text in dead rows until they are overwritten, and in its "
+            "write-ahead log, replicas and backups: VACUUM FULL on the tables of the schema "
+            f"{self._schema} removes the dead rows"
+        )
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            async with anyio.create_task_group() as tasks:
+                for connection in (self._listener, self._reader, self._writer):
+                    tasks.start_soon(connection.aclose)
+
+    def _listen(self, sql: Session) -> None:
+        if sql is not self._listening:
+            sql.run(f'LISTEN "{self._schema}"')
+            self._listening = sql
+            return  # Something may have been missed.
+        deadline = time.monotonic() + _POLL_S
+        while (left_s := deadline - time.monotonic()) > 0:
+            if set(sql.notifications(left_s)) - {self._token.encode()}:
+                return
+
+    def _lock(self, sql: Sql) -> None:
+        sql.queue("BEGIN")
+        sql.queue("SELECT pg_advisory_xact_lock(?)", self._lock_key)
+
+    def _prepare(self, sql: Sql, *, create: bool) -> None:
+        found = self._format(sql)
+        if not found and not create:
+            raise StoreError(f"there is no store in {self}")
+        if found == len(MIGRATIONS):
+            return
+        self._lock(sql)
+        found = self._format(sql)  # Another process may have been first.
+        if not found:
+            self._create(sql)
+        migrate(sql, found, key="BIGINT PRIMARY KEY")
+        sql.queue("UPDATE memcon_format SET format = ?", len(MIGRATIONS))
+        sql.run("COMMIT")
+
+    def _format(self, sql: Sql) -> int:
+        tables = sql.rows("SELECT tablename FROM pg_tables WHERE schemaname = ?", self._schema)
+        if not tables:
+            return 0
+        if ("memcon_format",) not in tables:
+            raise StoreError(
+                f"{self} holds another program's tables, not a MemCon store: "
+                "name another schema in the URL, as in ?schema=agent_memory"
+            )
+        found = int(sql.rows(f'SELECT format FROM "{self._schema}".memcon_format')[0][0])
+        check_format(found, str(self))
+        return found
+
+    def _create(self, sql: Sql) -> None:
+        (encoding,) = sql.rows("SHOW server_encoding")[0]
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(f"{self} is encoded in {encoding}: use a database in UTF8")
+        # IF NOT EXISTS would ask for the right to create schemas even if it had been made for us.
+        if not sql.rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
+            sql.queue(f'CREATE SCHEMA "{self._schema}"')
+        sql.queue(f'CREATE TABLE "{self._schema}".memcon_format (format INTEGER PRIMARY KEY)')
+        sql.queue("INSERT INTO memcon_format VALUES (0)")

@@ -1,0 +1,109 @@
+"""A throwaway PostgreSQL server on loopback, and the fixtures that hand out stores."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+PASSWORD = "fake-pw-for-tests"
+
+
+def programs():
+    """Return the folder of the server's programs: the one on PATH, or Debian's newest."""
+    if initdb := shutil.which("initdb"):
+        return Path(initdb).resolve().parent
+    found = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    return max((p.parent for p in found), key=lambda p: float(p.parent.name), default=None)
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder = folder
+        self._programs = programs()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._user = {}
+        if os.geteuid() == 0:  # The server refuses to run as root.
+            self._user = {"user": "nobody", "group": 65534, "extra_groups": []}
+            shutil.chown(folder, "nobody")
+
+    def create(self):
+        (self.folder / "password").write_text(PASSWORD)
+        (self.folder / "password").chmod(0o644)
+        options = "-D data -U memcon -A scram-sha-256 --pwfile password -E UTF8 --locale C -N"
+        self._run("initdb", *options.split())
+        with (self.folder / "data" / "postgresql.conf").open("a") as settings:
+            settings.write(
+                f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
+                "unix_socket_directories = ''\n"
+            )
+
+    def start(self):
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "start")
+
+    def stop(self, mode="fast"):
+        """With `immediate`, the server ends as in a crash."""
+        self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
+
+    def url(self, schema=None, *, port=None, database="postgres"):
+        """Return the URL of a store, by default one that no one has used."""
+        schema = schema or f"s{uuid.uuid4().hex}"
+        place = f"127.0.0.1:{port or self.port}/{database}"
+        return f"postgresql://memcon:{PASSWORD}@{place}?schema={schema}"
+
+    def sql(self, statement, *values, database="postgres"):
+        import psycopg
+
+        url = self.url(database=database).partition("?")[0]
+        with psycopg.connect(url, autocommit=True) as connection:
+            cursor = connection.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, check=False, **self._user
+        )
+        if done.returncode:
+            raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
+
+
+@contextmanager
+def running_server():
+    # Not under pytest's folder, which no other user may enter.
+    with tempfile.TemporaryDirectory(prefix="memcon-pg-") as folder:
+        server = Server(Path(folder))
+        server.create()
+        server.start()
+        try:
+            yield server
+        finally:
+            with suppress(RuntimeError):  # A test that failed may have left it stopped.
+                server.stop("immediate")
+
+
+@pytest.fixture(scope="session")
+def postgres(need):
+    """A server for this test process. A test that stops it must start it again."""
+    need(programs(), "PostgreSQL is absent: put the folder of its initdb on PATH")
+    with running_server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.url()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    """The address of a new store, of each kind in turn."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store.db")
+    return request.getfixturevalue("postgres_url")

@@ -67,14 +67,14 @@ async def play(memcon: MemCon, rng: random.Random, note: Callable[[str], object]
         note(f"acknowledged {episode.id}")
 
 
-async def play_all(memcon: MemCon, turns: Iterator[object], log: Path) -> None:
+async def play_all(memcon: MemCon, turns: Iterator[object], log: Path, agents: int) -> None:
     async def agent() -> None:
         rng = random.Random()
         for _ in turns:
             await play(memcon, rng, lambda line: file.write(f"{line}\n".encode()))
 
     with log.open("ab", buffering=0) as file:
-        await asyncio.gather(*(agent() for _ in range(IN_FLIGHT)))
+        await asyncio.gather(*(agent() for _ in range(agents)))
 
 
 def noted(log: Path, what: str) -> list[str]:
@@ -138,7 +138,7 @@ async def _share(
         await asyncio.to_thread(meet.wait)
         start = time.monotonic()
         turns = iter(stop.is_set, True) if count is None else iter(range(count))
-        await play_all(memcon, turns, log)
+        await play_all(memcon, turns, log, IN_FLIGHT)
         await asyncio.to_thread(meet.wait)
         seconds = time.monotonic() - start
         await insist(memcon.sync, lambda _: None)
@@ -199,7 +199,7 @@ def restart(store: str, server: Any, rounds: int = 20, workers: int = 4) -> dict
 async def _victim(store: str, log: Path) -> None:
     while True:  # So that kills also land in opening, in closing and in snapshots.
         async with MemCon.open(store) as memcon:
-            await play_all(memcon, iter(range(2 * IN_FLIGHT)), log)
+            await play_all(memcon, iter(range(16)), log, agents=8)
 
 
 async def _retry_doubtful(store: str, log: Path) -> Counter[bool]:
@@ -231,7 +231,7 @@ def kill(store: str, rounds: int = 200) -> dict[str, Any]:
                 if number % 4:  # The other rounds are killed while they open or create the store.
                     wait_until(partial(noted, log, "acknowledged"), workers)
                 for worker in workers:
-                    time.sleep(random.uniform(0, 0.25))
+                    time.sleep(random.uniform(0, 0.15))
                     require(worker.is_alive(), "a worker outlives another's kill")
                     worker.kill()
             doubtful += asyncio.run(_retry_doubtful(store, log))

@@ -162,7 +162,7 @@ def alfworld(
         f"{max_steps} steps, one recall a {ask.value}{'' if goal_types else ', no goal types'}"
     )
     console.print(_table(scores, baseline, llm=bool(model)))
-    console.print(f"Means a task. Intervals are paired over {'seeds' if seeds > 1 else 'games'}.")
+    console.print("Counts are means a task. Every policy played the same games in the same order.")
     if not model:
         console.print("The agent is not an LLM, and these are not the paper's figures.")
     if degraded := sum(score.degraded_recalls for score in scores):

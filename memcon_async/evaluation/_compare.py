@@ -23,7 +23,7 @@ class Difference:
     """A paired difference in success rate, with its 95% interval.
 
     It is Student's `over` "seeds", and so holds for these games and not for others like them.
-    With one seed it is an adjusted Wald interval `over` "games".
+    With one seed, or seeds that all agree, it is an adjusted Wald interval `over` "games".
     """
 
     mean: float
@@ -75,10 +75,10 @@ class Comparison:
             ]
             for passes in zip(self._passes(name), self._passes(baseline), strict=True)
         ]
-        by_seed = [gaps for gaps in by_seed if gaps]
-        if not by_seed:
-            return None
-        return _over_seeds(by_seed) if len(by_seed) > 1 else _over_games(by_seed[0])
+        leads = [fmean(gaps) for gaps in by_seed if gaps]
+        if len(set(leads)) > 1:
+            return _over_seeds(leads)
+        return _over_games([gap for gaps in by_seed for gap in gaps]) if leads else None
 
     def scores(self, baseline: str | None = None) -> list[Score]:
         """Sum up each arm, against the named one or else the first."""
@@ -163,8 +163,7 @@ def _play(setup: Setup, arm: Arm, seed: int, agents: Agents) -> list[Played]:
     return asyncio.run(play(setup, arm, seed, agents=agents))
 
 
-def _over_seeds(by_seed: list[list[int]]) -> Difference:
-    leads = [fmean(gaps) for gaps in by_seed]
+def _over_seeds(leads: list[float]) -> Difference:
     mean = fmean(leads)
     margin = _t(len(leads) - 1) * stdev(leads) / math.sqrt(len(leads))
     return Difference(mean, max(mean - margin, -1.0), min(mean + margin, 1.0), "seeds")

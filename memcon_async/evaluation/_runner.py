@@ -141,7 +141,8 @@ async def play(
     """
     rng = Random(seed)
     order = [(game, rng.getrandbits(31)) for game in rng.sample(setup.games, len(setup.games))]
-    options = dict(arm.options)
+    # A long deadline, so that a busy machine does not change what is recalled.
+    options = {"timeout_s": 60.0, **arm.options}
     if arm.policy is not None:
         options["policy"] = copy.deepcopy(arm.policy)
     runs = [

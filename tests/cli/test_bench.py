@@ -1,18 +1,19 @@
 import json
-import subprocess
-import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from memcon_async.cli import app
 from tests.evaluation.scripted_provider import serve
 
 
 @pytest.fixture
-def bench(data_dir, tmp_path):
+def bench(data_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def run(arguments, data=data_dir):
-        command = [sys.executable, "-c", "from memcon_async.cli import main; main()"]
-        command += ["bench", "alfworld", "--data", str(data), *arguments.split()]
-        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
+        command = ["bench", "alfworld", "--data", str(data), *arguments.split()]
+        return CliRunner().invoke(app, command, catch_exceptions=False)
 
     return run
 
@@ -31,7 +32,7 @@ def test_json_holds_each_seed_and_the_curve(bench):
 def test_a_table_from_an_unpacked_folder(bench, games_dir):
     options = "--setup cold --split valid_train --games 3 --seeds 1 --ask step --no-goal-types"
     done = bench(f"{options} -p random", games_dir)
-    assert done.returncode == 0, done.stderr
+    assert done.exit_code == 0, done.stderr
     assert "3 games, 1 seed, 50 steps, one recall a step, no goal types" in done.stdout
     assert "not an LLM" in done.stdout
 
@@ -42,9 +43,8 @@ def test_a_table_from_an_unpacked_folder(bench, games_dir):
 )
 def test_a_wrong_request_gets_a_plain_error(bench, arguments, message):
     done = bench(arguments)
-    assert (done.returncode != 0, done.stdout) == (True, "")
+    assert (done.exit_code, done.stdout) == (2, "")
     assert message in " ".join(done.stderr.split())
-    assert "Traceback" not in done.stderr
 
 
 def test_a_model_is_paid_once(bench, monkeypatch):

@@ -1,20 +1,23 @@
+import json
 import re
 import shlex
-import subprocess
-import sys
 
-from memcon_async import MemCon
+import pytest
+from typer.testing import CliRunner
 
-
-def memcon(folder, *arguments):
-    command = [sys.executable, "-c", "from memcon_async.cli import main; main()", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, cwd=folder, check=False)
+from memcon_async.cli import app
 
 
-async def test_shows_a_gain_and_leaves_a_store_beside_the_users_file(tmp_path):
+@pytest.fixture
+def memcon(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_shows_a_gain_and_leaves_a_store_beside_the_users_file(memcon, tmp_path):
     (tmp_path / "memcon-demo.db").write_text("mine")
-    done = memcon(tmp_path, "demo", "--tasks", "120")
-    assert done.returncode == 0, done.stderr
+    done = memcon("demo", "--tasks", "120")
+    assert done.exit_code == 0, done.stderr
     without, with_memory = map(int, re.findall(r"(?m)^with\w* memory +(\d+)%", done.stdout))
     assert with_memory > without + 10
     assert (tmp_path / "memcon-demo.db").read_text() == "mine"
@@ -22,16 +25,14 @@ async def test_shows_a_gain_and_leaves_a_store_beside_the_users_file(tmp_path):
     stats, report, explain = map(shlex.split, re.findall(r"(?m)^  memcon (.*)", done.stdout))
     assert stats == ["stats", "memcon-demo-2.db"]
     assert report == ["report", "memcon-demo-2.db", "-o", "report.html"]
-    async with MemCon.open(tmp_path / explain[1]) as store:
-        totals = await store.stats()
-        [decision] = await store.explain(explain[2])
-    assert totals.episodes_finished == 120
-    assert totals.lift.holdout_episodes > 0
-    assert f"Choice:    {decision.action}" in done.stdout
+    totals = json.loads(memcon(*stats, "--json").stdout)
+    assert totals["episodes_finished"] == 120
+    assert totals["lift"]["holdout_episodes"] > 0
+    assert re.search(r"Choice: +(\w+)", done.stdout)[1] in memcon(*explain).stdout
 
 
-def test_a_named_file_that_exists_is_refused(tmp_path):
+def test_a_named_file_that_exists_is_refused(memcon, tmp_path):
     (tmp_path / "notes.db").write_text("mine")
-    done = memcon(tmp_path, "demo", "--store", "notes.db")
-    assert (done.returncode, (tmp_path / "notes.db").read_text()) == (2, "mine")
+    done = memcon("demo", "--store", "notes.db")
+    assert (done.exit_code, (tmp_path / "notes.db").read_text()) == (2, "mine")
     assert "notes.db exists" in done.stderr

@@ -1,5 +1,7 @@
 """`memcon mcp`."""
 
+import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -55,12 +57,19 @@ def mcp(
         opening = MemCon.open(store, policy=policy, token_budget=token_budget)
         if not http:
             async with opening as memcon:
-                return await adapter.serve_stdio(memcon, scopes=scope)
+                return await adapter.create_server(memcon, scopes=scope).run_stdio_async()
         granted = adapter.read_tokens(tokens) if tokens else None
         address = "127.0.0.1" if host is None else host
         with adapter.listen(address, 8765 if port is None else port, tokens=granted) as listener:
             async with opening as memcon:
-                errors.print(f"Serving MCP at {adapter.url_of(listener)}", soft_wrap=True)
-                await adapter.serve_http(memcon, listener, scopes=scope, tokens=granted)
+                await adapter.serve_http(
+                    memcon, listener, scopes=scope, tokens=granted, on_ready=_announce
+                )
 
     run(serve())
+
+
+def _announce(url: str, stop: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop())
+    errors.print(f"Serving MCP at {url}", soft_wrap=True)

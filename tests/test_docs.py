@@ -22,22 +22,27 @@ if pending := eval(code, globals()):
 """
 
 
-def run(*arguments, cwd):
-    command = [sys.executable, "-W", "error", *arguments]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert "Traceback" not in done.stderr
-    return done.stdout
+@pytest.fixture
+def run(pytestconfig, tmp_path):
+    def run(*arguments):
+        filters = [f"-W{rule}" for rule in pytestconfig.getini("filterwarnings")]
+        command = [sys.executable, *filters, *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example(example, tmp_path):
-    assert run(example, cwd=tmp_path)
+def test_example(example, run):
+    assert run(example)
 
 
 @pytest.mark.parametrize("name", BLOCKS)
-def test_code_block(name, tmp_path):
-    run("-c", RUN_BLOCK, BLOCKS[name], cwd=tmp_path)
+def test_code_block(name, run):
+    run("-c", RUN_BLOCK, BLOCKS[name])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

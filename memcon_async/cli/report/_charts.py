@@ -12,7 +12,8 @@ from markupsafe import Markup
 from pygal.etree import etree
 from pygal.style import Style
 
-from memcon_async.cli.report._text import clip, counted, percent, when
+from memcon_async.cli._store_shared import counted
+from memcon_async.cli.report._text import between, clip, percent
 from memcon_async.cli.report._timeline import Rows, Timeline, period_count
 from memcon_async.cli.report._verdict import comparable, measure, points
 from memcon_async.learning._lift import wilson
@@ -124,10 +125,7 @@ def _at(period: Rows, y: float, tip: str, interval: tuple[float, float] | None =
 
 def _span(period: Rows) -> str:
     first, last = period[0], period[-1]
-    return (
-        f"Episodes {first['number']:,} to {last['number']:,}\n"
-        f"{when(first['at'])} to {when(last['at'])} UTC"
-    )
+    return f"Episodes {first['number']:,} to {last['number']:,}\n{between(first['at'], last['at'])}"
 
 
 def _lines(

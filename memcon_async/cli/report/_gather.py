@@ -25,9 +25,10 @@ from memcon_async.storage import journal, open_database
 
 DECISIONS_SHOWN = 10
 RECALLED_SHOWN = 8
-_GOAL_TYPES_SHOWN = 30
-_PLANS_SHOWN = 18
+_GOAL_TYPES_SHOWN = 50
+_PLANS_SHOWN = 30
 _MEMORIES_SHOWN = 6
+_NOTABLE = 0.005
 _LEARNERS = ("thompson", "ucb")
 
 
@@ -92,8 +93,8 @@ async def gather(store: str, scope: str) -> Report:
         plans = await memcon.plans(scope)
         proven = heapq.nlargest(_PLANS_SHOWN, plans.items(), key=lambda item: item[1].wins)
         usefulness = await memcon.usefulness(scope)
-        most = [record for record in usefulness[:_MEMORIES_SHOWN] if record.value > 0]
-        least = [record for record in usefulness[::-1][:_MEMORIES_SHOWN] if record.value < 0]
+        most = [r for r in usefulness[:_MEMORIES_SHOWN] if r.value >= _NOTABLE]
+        least = [r for r in usefulness[::-1][:_MEMORIES_SHOWN] if r.value <= -_NOTABLE]
         ids = {record.id for record in most + least} | {plan.id for _, plan in proven}
         for episode, _ in recent:
             for decision in episode.decisions[:DECISIONS_SHOWN]:

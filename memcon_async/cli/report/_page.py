@@ -6,10 +6,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from memcon_async.cli._store_shared import counted
 from memcon_async.cli.report import _charts as charts
 from memcon_async.cli.report import _text as text
 from memcon_async.cli.report._gather import DECISIONS_SHOWN, RECALLED_SHOWN, Report, source_id
 from memcon_async.cli.report._timeline import RECENT_EPISODES, Failures, Timeline
+from memcon_async.cli.report._verdict import HOLDOUT
 
 
 def render(report: Report) -> str:
@@ -21,8 +23,9 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
+        between=text.between,
         clip=text.clip,
-        counted=text.counted,
+        counted=counted,
         meaning=text.meaning,
         percent=text.percent,
         when=text.when,
@@ -44,6 +47,7 @@ def render(report: Report) -> str:
         charts=_charts(timeline, colours),
         backends={name: timeline.failures.get(name, Failures()) for name in names},
         DECISIONS_SHOWN=DECISIONS_SHOWN,
+        HOLDOUT=HOLDOUT,
         RECALLED_SHOWN=RECALLED_SHOWN,
         RECENT_EPISODES=RECENT_EPISODES,
     )

@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from memcon_async import PAPER_ACTIONS, THOMPSON_ACTIONS
+from memcon_async.cli._store_shared import counted
 
 # Controls, halves of surrogate pairs and unassigned characters; and those that reorder text.
 _HIDDEN_CATEGORIES = {"Cc", "Cs", "Cn"}
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 _ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, *THOMPSON_ACTIONS)}
-_ACTION_ORDER = ("plan_only", "plan", "minimal", "shallow", "medium", "deep", "re_retrieve")
+_COLOURS = (
+    *("plan_only", "plan", "minimal", "shallow", "medium", "deep", "re_retrieve"),
+    *("consolidate", "forget", "noop"),
+)
 
 
 def clip(text: object, length: int) -> str:
@@ -29,11 +33,14 @@ def _hidden(character: str) -> bool:
 
 def when(at: float) -> str:
     moment = datetime.fromtimestamp(at, UTC)
-    return f"{moment.day} {moment:%b %Y, %H:%M}"
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def between(first: float, last: float) -> str:
+    (day, start), (last_day, end) = (when(at).split(", ") for at in (first, last))
+    if (day, start) == (last_day, end):
+        return when(first)
+    return f"{day}, {start.removesuffix(' UTC')} to {end if day == last_day else when(last)}"
 
 
 def percent(share: float) -> str:
@@ -57,7 +64,7 @@ def meaning(name: str) -> str:
 def palette(actions: Iterable[str]) -> dict[str, str]:
     """Map actions, in stacking order, to the style sheet's colours. Ours always get the same."""
     names = list(actions)
-    ours = [name for name in dict.fromkeys([*_ACTION_ORDER, *_ACTIONS]) if name in names]
-    others = [name for name in names if name not in _ACTIONS]
-    spare = [name for name in dict.fromkeys([*_ACTION_ORDER, *_ACTIONS]) if name not in names]
+    ours = [name for name in _COLOURS if name in names]
+    others = [name for name in names if name not in _COLOURS]
+    spare = [name for name in _COLOURS if name not in names]
     return {name: name for name in ours} | dict(zip(others, spare, strict=False))

@@ -5,9 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from memcon_async.cli._store_shared import counted
 from memcon_async.cli.report._timeline import Rows
 from memcon_async.learning import Lift, lift
 
+HOLDOUT = "holdout=0.1"
 LEAST_EPISODES = 10
 """No verdict is given until each arm has this many."""
 _NEGLIGIBLE = 0.03
@@ -93,13 +95,13 @@ def judge(rows: Rows) -> Verdict:
 
 def _lacking(rows: Rows) -> str:
     held = int(rows["holdout"].sum())
-    advice = "Open the store with holdout=0.1 to run a random tenth of episodes without memory."
+    advice = f"Open the store with {HOLDOUT} to run a random tenth of episodes without memory."
     if not len(rows):
         return f"No episode has finished in this scope; imported runs do not count. {advice}"
     if not held:
         return (
-            f"{int(rows['success'].sum()):,} of {len(rows):,} episodes succeeded, but none was "
-            f"held out, so there is nothing to compare them with. {advice}"
+            f"{int(rows['success'].sum()):,} of {counted(len(rows), 'episode')} succeeded, but "
+            f"none was held out, so there is nothing to compare with. {advice}"
         )
     served = int((~comparable(rows)["holdout"]).sum())
     return (

@@ -1,0 +1,184 @@
+import re
+
+import anyio
+import pytest
+from typer.testing import CliRunner
+
+from memcon_async import MemCon, RandomPolicy
+from memcon_async.cli import app
+from memcon_async.cli.report import gather, render
+from tests.runtime.helpers import play
+
+
+async def report(*arguments):
+    """Run the command, which has an event loop of its own."""
+    command = ["report", *map(str, arguments)]
+    return await anyio.to_thread.run_sync(CliRunner().invoke, app, command)
+
+
+async def page_of(path, scope="default"):
+    return render(await gather(str(path), scope))
+
+
+def section(page, name):
+    return re.search(rf'(?s)<section id="{name}">.*?</section>', page)[0]
+
+
+async def wash(memcon, times=3, thing="mug", **options):
+    for _ in range(times):
+        await play(memcon, f"wash the {thing}", f"take {thing}", f"rinse {thing}", **options)
+
+
+async def test_writes_the_page_and_prints_the_verdict_with_the_lift_of_stats(path, tmp_path):
+    async with MemCon.open(path, holdout=0.4, seed=1) as memcon:
+        for number in range(60):
+            async with memcon.episode("wash the mug") as episode:
+                held_out = (await memcon.lookup(episode.id)).holdout
+                await episode.finish(success=bool(number % 7) != held_out)
+        lift = (await memcon.stats()).lift
+    done = await report(path, "-o", tmp_path / "page.html")
+    assert (done.exit_code, done.stderr) == (0, "")
+    assert done.stdout.startswith("Memory is helping.")
+    words = "{:+.0f} points (95% interval {:+.0f} to {:+.0f})".format(
+        *(100 * value for value in (lift.difference, lift.low, lift.high))
+    )
+    assert words in done.stdout
+    assert words in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+async def test_a_missing_store_is_an_error_and_creates_nothing(path, tmp_path):
+    done = await report(path, "-o", tmp_path / "page.html")
+    assert done.exit_code != 0
+    assert path.name in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["memory.db", "memory.db-wal", "symbolic", "hard", "other.db"])
+async def test_never_overwrites_a_store(path, tmp_path, name):
+    for store in (path, tmp_path / "other.db"):
+        async with MemCon.open(store) as memcon:
+            await wash(memcon, 1)
+    (tmp_path / "symbolic").symlink_to(path)
+    (tmp_path / "hard").hardlink_to(path)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    done = await report(path, "-o", tmp_path / name)
+    assert (done.exit_code, "would overwrite" in done.stderr) == (2, True)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(("name", "cause"), [(".", "is a folder"), ("a/b.html", "does not exist")])
+async def test_an_output_that_cannot_be_written_is_named(path, tmp_path, name, cause):
+    done = await report(path, "-o", tmp_path / name)
+    assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+async def test_an_empty_scope_names_the_others_in_the_terminal_only(path, tmp_path):
+    async with MemCon.open(path) as memcon:
+        await wash(memcon, scope="kitchen")
+    done = await report(path, "-o", tmp_path / "page.html")
+    assert done.exit_code == 0
+    assert "kitchen" in done.stderr
+    assert "kitchen" not in (tmp_path / "page.html").read_text(encoding="utf-8")
+    done = await report(path, "-o", tmp_path / "page.html", "--scope", "kitchen")
+    assert done.stderr == ""
+    assert "wash the mug" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+async def test_holds_no_text_of_another_scope(path):
+    async with MemCon.open(path) as memcon:
+        await wash(memcon, goal_type="dishes")
+        await memcon.remember("wash the zebra gently", scope="zoo")
+        await wash(memcon, thing="zebra", goal_type="zebras", scope="zoo")
+    page = await page_of(path)
+    assert "dishes" in section(page, "policy")
+    assert "zebra" not in page
+
+
+async def test_holds_no_erased_text_nor_that_of_an_id_used_again_elsewhere(path):
+    async with MemCon.open(path) as memcon:
+        await wash(memcon, 1, thing="teapot", goal_type="teapots", id="job-1")
+        await memcon.erase("default")
+        await wash(memcon, 1, thing="zebra", scope="zoo", id="job-1")
+    page = await page_of(path)
+    assert "erased or pruned" in section(page, "episodes")
+    assert "teapot" not in page
+    assert "zebra" not in page
+
+
+async def test_an_inferred_goal_type_is_shown_by_an_example(path):
+    async with MemCon.open(path) as memcon:
+        await wash(memcon)
+    page = await page_of(path)
+    for name in ("policy", "plans"):
+        assert "Like “<bdi>wash the mug</bdi>”" in section(page, name)
+
+
+@pytest.mark.parametrize("policy", ["thompson", "ucb"])
+async def test_preferences_are_those_of_the_policy_that_ran(path, policy):
+    async with MemCon.open(path, policy=policy) as memcon:
+        await wash(memcon, 12, goal_type="dishes")
+        [belief] = await memcon.beliefs()
+    found = await gather(str(path), "default")
+    assert found.beliefs == {"dishes": belief}
+    assert f"</i>{belief.action}</span>" in section(render(found), "policy")
+
+
+class HomeMade(RandomPolicy):
+    name = "home-made"
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"), [("fixed:deep", "learns nothing"), (HomeMade(), "a policy of your own")]
+)
+async def test_claims_no_preferences_for_other_policies(path, policy, words):
+    async with MemCon.open(path, policy=policy) as memcon:
+        await wash(memcon)
+    shown = section(await page_of(path), "policy")
+    assert words in shown
+    assert "Prefers" not in shown
+
+
+async def test_memories_are_ranked_by_how_their_episodes_went(path):
+    async with MemCon.open(path, policy="fixed:minimal") as memcon:
+        await memcon.remember("kettle: descale first")
+        await memcon.remember("toaster: use a fork")
+        for _ in range(6):
+            await play(memcon, "kettle", goal_type="repair")
+            await play(memcon, "toaster", goal_type="repair", success=False)
+    most, least = section(await page_of(path), "memories").split("Least useful")
+    assert ("descale" in most, "fork" in most) == (True, False)
+    assert ("descale" in least, "fork" in least) == (False, True)
+
+
+async def test_counts_agree_while_an_application_is_writing(path):
+    async def keep_washing():
+        while not stop.is_set():
+            await wash(memcon, 1)
+
+    stop = anyio.Event()
+    async with MemCon.open(path) as memcon, anyio.create_task_group() as tasks:
+        await wash(memcon, 20)
+        tasks.start_soon(keep_washing)
+        found = await gather(str(path), "default")
+        stop.set()
+    assert found.timeline.count == found.stats.episodes_finished >= 20
+    assert found.timeline.rows["success"].sum() == found.stats.successes
+
+
+async def test_the_page_is_bounded_however_much_text_and_however_many_decisions(path):
+    long = '"&' * 100
+    async with MemCon.open(path, policy="fixed:deep", token_budget=20_000) as memcon:
+        for number in range(8):
+            await memcon.remember(f"wash it {number} ways {long}")
+        for number in range(53):
+            task = f"wash {number} {long * 20}"
+            async with memcon.episode(task, goal_type=f"{number}{long}") as episode:
+                for agent in range(12 if number > 20 else 1):
+                    await episode.recall("wash", agent=f"{agent}{long}")
+                    await episode.observe(f"rinse{agent} {long}", "done")
+                await episode.finish(success=True)
+    page = await page_of(path)
+    assert page.count('<details class="episode">') == 30
+    assert "lists all 12 decisions" in page
+    assert "And 3 more goal types" in page
+    assert len(page.encode()) < 5_000_000

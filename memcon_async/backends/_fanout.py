@@ -1,8 +1,10 @@
 """Asking every backend at once, each under its own deadline, and merging the answers by rank."""
 
+import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,6 +12,7 @@ import anyio
 
 from memcon_async.backends._builtin import BuiltinBackend, ScopeIndex
 from memcon_async.backends._protocol import Backend, Capabilities, Query
+from memcon_async.errors import BackendError
 from memcon_async.memory import Hit
 
 _FAILURES_BEFORE_REST = 3
@@ -37,7 +40,7 @@ class BackendHealth:
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """The merged hits, best first within each kind, and the backends that gave no answer."""
+    """The merged hits, best first within each kind, and the backends with no whole answer."""
 
     hits: list[Hit]
     failed: tuple[str, ...]
@@ -50,6 +53,8 @@ class Link:
         self.backend = backend
         self.timeout_s = backend.timeout_s or timeout_s
         self.opened = False
+        self.stale: Callable[[], bool] = lambda: False
+        """Whether it lacks so much of the journal that its silence says nothing."""
         self.failures = 0
         self.failed_searches = 0
         self.error: str | None = None
@@ -60,6 +65,19 @@ class Link:
     @property
     def resting(self) -> bool:
         return time.monotonic() < self._rest_until
+
+    @staticmethod
+    @contextmanager
+    def calling(timeout_s: float) -> Iterator[None]:
+        """Bound a call to others' code, whose stray cancellation would stop the whole runtime."""
+        try:
+            with anyio.fail_after(timeout_s):
+                yield
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise
+            raise BackendError("the call was cancelled from within") from error
 
     def report(self, operation: str, error: Exception, scope: str | None = None) -> None:
         self.failures += 1
@@ -100,7 +118,7 @@ class _Search:
 
     async def run(self) -> None:
         try:
-            with anyio.CancelScope(deadline=self._deadline):
+            with self._link.calling(self._deadline - anyio.current_time()):
                 hits = await self._link.backend.search(self._query)
                 finite = (hit for hit in hits if math.isfinite(hit.score))
                 self._answer = sorted(finite, key=lambda hit: -hit.score)
@@ -145,13 +163,14 @@ class Fanout:
         searches = {link: _Search(link, query) for link in self.links if link.admits()}
         for search in searches.values():
             self._spawn(search.run)
+        stale = {link for link in searches if link.stale()}
         answers = [index.search(query)] if self.builtin else []
         failed = []
         for link in self.links:
             hits = await searches[link].hits() if link in searches else None
-            if hits is None:
+            if hits is None or link in stale:
                 failed.append(link.backend.name)
-            else:
+            if hits:
                 answers.append(hits)
         if self.builtin and len(answers) == 1:
             return Found(answers[0], tuple(failed))
@@ -166,7 +185,11 @@ def _fuse(answers: Sequence[Sequence[Hit]]) -> list[Hit]:
         totals: dict[str, float] = {}
         for answer in answers:
             ranks: dict[float, int] = {}
-            for hit in {hit.id: hit for hit in answer if hit.kind == kind}.values():
+            once: dict[str, Hit] = {}
+            for hit in answer:
+                if hit.kind == kind:
+                    once.setdefault(hit.id, hit)
+            for hit in once.values():
                 rank = ranks.setdefault(hit.score, len(ranks))
                 first.setdefault(hit.id, hit)
                 totals[hit.id] = totals.get(hit.id, 0.0) + 1 / (rank + _RANK_OFFSET)

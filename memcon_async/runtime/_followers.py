@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import anyio
@@ -27,30 +28,27 @@ class Follower:
         self.refusal: BackendSetupError | None = None
         self.tried = anyio.Event()
         """Set when the first attempt to open has ended, either way."""
-        self.remains: dict[str, str] = {}
-        """What the backend said it could not erase, by scope, until `erase` collects it."""
+        self.remains: dict[str, str | None] = {}
+        """What the backend said it could not delete, by scope, until the caller collects it."""
         self._writer = writer
         self._events = events
         self._store_id = store_id
         self._progress = anyio.Event()
         self._retry = anyio.Event()
+        link.stale = lambda: self.lag > (0 if self.failing else PAGE)
+
+    @property
+    def lag(self) -> int:
+        return max(self._writer.cursor - self.cursor, 0)
 
     def health(self) -> BackendHealth:
-        link, lag = self.link, max(self._writer.cursor - self.cursor, 0)
-        failing = self.failing or link.failed_searches
-        return BackendHealth(
-            link.backend.name,
-            "resting"
-            if link.resting
-            else "failing"
-            if failing
-            else "catching_up"
-            if lag or not link.opened
-            else "ok",
-            lag,
-            link.failures,
-            link.error,
-        )
+        link = self.link
+        health = BackendHealth(link.backend.name, "ok", self.lag, link.failures, link.error)
+        if link.resting:
+            return replace(health, state="resting")
+        if self.failing or link.failed_searches:
+            return replace(health, state="failing")
+        return replace(health, state="catching_up") if self.lag or not link.opened else health
 
     async def reach(self, seq: int) -> bool:
         """Wait until the backend has followed up to `seq`, and return False if it fails instead."""
@@ -68,12 +66,11 @@ class Follower:
                 if self.link.opened:
                     await self._writer.passed(self.cursor)
                 try:
-                    with anyio.fail_after(_WRITE_TIMEOUT_S):
+                    with self.link.calling(_WRITE_TIMEOUT_S):
                         await (self._follow() if self.link.opened else self._open())
-                    delay_s = 0.0
+                    delay_s, self.refusal = 0.0, None
                 except Exception as error:
-                    if isinstance(error, BackendSetupError):
-                        self.refusal = error
+                    self.refusal = error if isinstance(error, BackendSetupError) else None
                     if not isinstance(error, StoreError):
                         self.link.report("write" if self.link.opened else "open", error)
                     delay_s = min(delay_s * 2 or _FIRST_RETRY_S, _LONGEST_RETRY_S)
@@ -137,7 +134,7 @@ class Follower:
             try:
                 async with anyio.create_task_group() as tasks:
                     for scope, changes in by_scope.items():
-                        tasks.start_soon(self._write, scope, changes)
+                        tasks.start_soon(self._write_apart, scope, changes)
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
         else:
@@ -150,9 +147,14 @@ class Follower:
             backend=backend.name,
             entries=len(entries),
             position=self.cursor,
-            lag=max(self._writer.cursor - self.cursor, 0),
+            lag=self.lag,
             duration_ms=since(start),
         )
+
+    async def _write_apart(self, scope: str, entries: Sequence[Entry]) -> None:
+        """A stray cancellation would end the other writes too, and pass for their success."""
+        with self.link.calling(_WRITE_TIMEOUT_S):
+            await self._write(scope, entries)
 
     async def _write(self, scope: str, entries: Sequence[Entry]) -> None:
         backend = self.link.backend
@@ -163,11 +165,12 @@ class Follower:
             elif operation == "merge":
                 await backend.merge(scope, [Merge(e.data["heir"], e.subject) for e in run])
             elif operation == "remove":
-                await backend.remove(
-                    scope, [id for e in run for id in e.data.get("ids", [e.subject])]
-                )
-            elif remains := await backend.erase(scope):
-                self.remains[scope] = remains
+                await backend.remove(scope, [entry.subject for entry in run])
+            elif operation == "prune":
+                ids = [id for entry in run for id in entry.data["ids"]]
+                self.remains[scope] = await backend.prune(scope, ids)
+            else:
+                self.remains[scope] = await backend.erase(scope)
 
 
 def _operation(entry: Entry) -> str | None:
@@ -175,7 +178,7 @@ def _operation(entry: Entry) -> str | None:
         return "merge" if entry.data.get("heir") else "remove"
     if entry.kind in ("finish", "restore") or (entry.kind == "add" and not entry.data):
         return "add" if entry.memory else None
-    return {"prune": "remove", "erase": "erase"}.get(entry.kind)
+    return entry.kind if entry.kind in ("prune", "erase") else None
 
 
 async def reach_all(followers: Sequence[Follower], seq: int, timeout_s: float) -> list[Follower]:
@@ -189,5 +192,10 @@ async def reach_all(followers: Sequence[Follower], seq: int, timeout_s: float) -
 
 
 def behind(followers: Sequence[Follower]) -> BackendError:
-    states = (f"{f.link.backend.name!r} ({f.link.error or 'still working'})" for f in followers)
-    return BackendError(f"these backends have not caught up: {', '.join(states)}")
+    """Name each backend's trouble. Only a refusal is quoted: other messages could hold text."""
+    states = (
+        f"{f.link.backend.name!r} ({f.refusal or (f.link.error if f.failing else 'still working')})"
+        for f in followers
+    )
+    kind = BackendSetupError if any(f.refusal for f in followers) else BackendError
+    return kind(f"these backends have not caught up: {', '.join(states)}")

@@ -3,24 +3,17 @@
 import json
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import islice
 
-import anyio
 import numpy as np
-from numpy.typing import NDArray
 
+from memcon_adapters.embedders._batcher import Batcher, Vectors
 from memcon_adapters.embedders._models import Embedder, Shipped
 from memcon_async import BackendSetupError, UsageError
 
-Vectors = NDArray[np.float32]
-
-_BATCH = 32
 _TEXT_BYTES = 8000
 """No token is shorter than a byte, so this fits the 8,192 tokens that hosted models allow."""
 _CACHED_QUERIES = 2048
-_QUERY_CALLS = 4
 _MIN_SCORE = 0.2
 _PROBE = "Which model is this? Put a clean mug in the cabinet."
 _PROBE_DRIFT = 0.3
@@ -30,13 +23,6 @@ _PROBE_DRIFT = 0.3
 def text_digest(text: str) -> bytes:
     """Return the key under which identical texts can share a vector."""
     return blake2b(text.encode(errors="replace"), digest_size=16).digest()
-
-
-@dataclass(eq=False, slots=True)
-class _Request:
-    text: str
-    call: anyio.Event | None = None
-    answer: Vectors | Exception | None = None
 
 
 class Embeddings:
@@ -63,14 +49,14 @@ class Embeddings:
         self._held: Shipped | None = None
         self._cache: OrderedDict[tuple[str, bytes], Vectors] = OrderedDict()
         self._erasures = 0
-        self._waiting: dict[_Request, None] = {}
 
     async def open(self, stamp: str | None) -> str:
         """Check the embedder against the stamp kept with the vectors, and return the one to keep.
 
         One fixed sentence is embedded, which shows a model that has changed under the same name.
         """
-        self._calls = anyio.Semaphore(_QUERY_CALLS)
+        self._queries = Batcher(self._embed, calls=4)
+        self._writes = Batcher(self._embed, calls=1)
         if isinstance(self._embedder, Shipped) and self._held is None:
             self._held = self._embedder
             self._held.users += 1
@@ -87,13 +73,9 @@ class Embeddings:
 
     async def texts(self, texts: Sequence[str]) -> Vectors:
         """Return a row for each text to be stored. Identical texts are embedded once."""
-        rows = {text: row for row, text in enumerate(sorted(dict.fromkeys(texts), key=len))}
-        distinct = list(rows)
-        vectors = np.empty((len(distinct), self.dimensions), np.float32)
-        for start in range(0, len(distinct), _BATCH):
-            vectors[start : start + _BATCH] = await self._embed(distinct[start : start + _BATCH])
-            await anyio.lowlevel.checkpoint()
-        return vectors[[rows[text] for text in texts]]
+        vectors = await self._writes.ask(sorted(dict.fromkeys(texts), key=len))
+        rows = [vectors[text] for text in texts]
+        return np.array(rows, np.float32).reshape(len(texts), self.dimensions)
 
     async def query(self, scope: str, text: str) -> Vectors:
         """Return a query's vector. Queries that wait at the same time share a call."""
@@ -101,20 +83,12 @@ class Embeddings:
         if key in self._cache:
             self._cache.move_to_end(key)
             return self._cache[key]
-        request = _Request(text)
-        self._waiting[request] = None
-        try:
-            while request.answer is None:
-                await (request.call.wait() if request.call else self._lead(request))
-        finally:
-            del self._waiting[request]
-        if isinstance(request.answer, Exception):
-            raise request.answer
+        vector = (await self._queries.ask([text]))[text].copy()
         if erasures == self._erasures:
-            self._cache[key] = request.answer
+            self._cache[key] = vector
             if len(self._cache) > _CACHED_QUERIES:
                 self._cache.popitem(last=False)
-        return request.answer
+        return vector
 
     def forget(self, scope: str) -> None:
         """Drop the vectors of a scope's queries. The cache holds no text."""
@@ -129,28 +103,6 @@ class Embeddings:
             held.users -= 1
             if not held.users:
                 await held.aclose()
-
-    async def _lead(self, own: _Request) -> None:
-        """Embed for those who wait. If this task is cancelled, one of them takes over."""
-        async with self._calls:
-            if own.call or own.answer is not None:
-                return
-            free = (r for r in self._waiting if not (r.call or r is own) and r.answer is None)
-            batch, call = [own, *islice(free, _BATCH - 1)], anyio.Event()
-            for request in batch:
-                request.call = call
-            try:
-                distinct = list(dict.fromkeys(request.text for request in batch))
-                vectors = dict(zip(distinct, await self._embed(distinct), strict=True))
-                for request in batch:
-                    request.answer = vectors[request.text].copy()
-            except Exception as error:
-                for request in batch:
-                    request.answer = error
-            finally:
-                for request in batch:
-                    request.call = None
-                call.set()
 
     async def _embed(self, texts: Sequence[str]) -> Vectors:
         cut = (text.encode(errors="replace")[:_TEXT_BYTES] for text in texts)

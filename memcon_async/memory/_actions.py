@@ -29,6 +29,7 @@ NUMBERED = re.compile(r"[^\W\d_]{2} ?\d")
 _LONGEST_CALL = 20_000
 _LONGEST_TEXT = 200
 _MOST_THINGS = 12
+_PHRASE_WORDS = 4
 
 
 class Act(NamedTuple):
@@ -40,7 +41,7 @@ class Act(NamedTuple):
         things: Those instances or values, as written.
         names: What kind of thing each instance is; for a call, its arguments' names.
         verb_words: The words of the verb.
-        object_words: The words that it acts on.
+        object_words: The words that it acts on. Prose, which may repeat any word, gives none.
     """
 
     verb: str
@@ -92,6 +93,11 @@ def arguments(action: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def mentions(reply: str) -> list[str]:
+    """The instances that the start of a reply names."""
+    return [match[0] for match in _INSTANCE.finditer(reply[:_LONGEST_TEXT]) if match["name"]]
+
+
 def general_reply(act: Act, reply: str) -> str:
     """The start of a reply, with placeholders for what changes from one case to the next."""
     reply = " ".join(reply[:_LONGEST_TEXT].split())
@@ -128,7 +134,8 @@ def _parse_call(action: str, call: re.Match[str]) -> Act:
         slots = ", ".join(f"{key}=[{key}]" for key in names) or "[argument]"
         template = f"{name}[argument]" if call[2] is None else f"{name}({slots})"
     things = tuple(value for value in dict.fromkeys(values) if len(value) > 2)
-    verb_words, object_words = frozenset(units(name)), frozenset(units(" ".join(values)))
+    verb_words = frozenset(units(name))
+    object_words = frozenset(units(" ".join(v for v in values if v.count(" ") < _PHRASE_WORDS)))
     template = clip(template, 2 * _LONGEST_TEXT)
     return Act(name, template, things, tuple(names), verb_words, object_words, call=True)
 
@@ -156,7 +163,8 @@ def _parse_text(action: str) -> Act:
     if not found:
         every = units(action)
         verb = frozenset(units(first) if space else every[:1])
-        return Act(_blank(first).lower(), template, (), (), verb, frozenset(every) - verb)
+        objects = frozenset(every if action.count(" ") < 2 * _PHRASE_WORDS else ()) - verb
+        return Act(_blank(first).lower(), template, (), (), verb, objects)
     things = tuple(match[0] for match in found)
     names = tuple(_placeholder(match).rpartition("[")[2][:-1].lower() for match in found)
     verb_text = f"{first} {rest[: found[0].start()]}".strip().lower()

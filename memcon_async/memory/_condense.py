@@ -5,15 +5,17 @@ A step goes only on evidence from the run itself. Where there is none, it stays.
 
 from collections.abc import Sequence
 
-from ._actions import NUMBERED
-from ._moves import Move
+from ._actions import NUMBERED, mentions
+from ._language import SEVERAL
+from ._moves import LONGEST_REPLY, Move
 from ._records import Step
 from ._render import GAP, clip
 
 MOST_STEPS = 30
 MOST_CHARACTERS = 3000
 
-_MOST_STEPS_OF_FAILURE = 10
+_MOST_STEPS_IN_BRIEF = 10
+_LONGEST_LISTING = 80
 _LONGEST_LOOP = 6
 _OBSERVATION_SIZES = (400, 200, 120, 80, 50, 30)
 
@@ -34,26 +36,70 @@ def prune(moves: list[Move], task_words: frozenset[str], *, success: bool) -> li
     return kept
 
 
-def fit(steps: Sequence[Step], *, success: bool, whole: bool) -> tuple[Step, ...]:
-    """Bound the steps in number and size. `whole` says that none has been dropped so far."""
-    most = MOST_STEPS if success or whole else _MOST_STEPS_OF_FAILURE
+def gist(moves: list[Move]) -> list[Step]:
+    """The steps of a pruned run, less replies that restate their action and lists nobody used."""
+    used = _things(moves)
+    steps = []
+    for move in moves[:-1]:
+        step, things = move.step, move.act.things
+        if move.look and len(move.reply) > _LONGEST_LISTING:
+            step = _with(step, _excerpt(move.reply, used, _LONGEST_LISTING // 2))
+        elif len(things) > 1 and not (move.act.call or move.trouble) and _restates(move):
+            step = _with(step, "")
+        steps.append(step)
+    return [*steps, moves[-1].step]
+
+
+def fit(steps: Sequence[Step], moves: list[Move], *, brief: bool) -> tuple[Step, ...]:
+    """Bound the steps in number and size, sparing the parts of replies that `moves` used."""
+    most = _MOST_STEPS_IN_BRIEF if brief else MOST_STEPS
     if len(steps) > most:
         steps = [*steps[: most // 3], GAP, *steps[most // 3 - most + 1 :]]
     if size(steps) <= MOST_CHARACTERS:
         return tuple(steps)
+    used = _things(moves)
     for limit in _OBSERVATION_SIZES:
-        cut = tuple(
-            Step(clip(s.action, 2 * limit), clip(s.observation, limit), s.agent, s.failed)
-            for s in steps
-        )
-        if size(cut) <= MOST_CHARACTERS * 2 // 3:
+        sizes = [min(len(s.action), 2 * limit) + min(len(s.observation), limit) for s in steps]
+        if sum(sizes) <= MOST_CHARACTERS // 2:
             break
-    return cut
+    return tuple(
+        Step(clip(s.action, 2 * limit), _excerpt(s.observation, used, limit), s.agent, s.failed)
+        for s in steps
+    )
 
 
 def size(steps: Sequence[Step]) -> int:
     """The characters in the steps' actions and observations."""
     return sum([len(step.action) + len(step.observation) for step in steps])
+
+
+def _things(moves: list[Move]) -> list[str]:
+    return list({thing: None for move in moves[-MOST_STEPS:] for thing in move.act.things[:4]})
+
+
+def _with(step: Step, observation: str) -> Step:
+    return Step(step.action, observation, step.agent, step.failed)
+
+
+def _restates(move: Move) -> bool:
+    """Whether a reply names just the action's things, with too few other words to add to it."""
+    rest = move.reply
+    for thing in move.act.things:
+        if thing not in rest:
+            return False
+        rest = rest.replace(thing, "")
+    return len(move.reply) <= len(move.step.action) + 20 and NUMBERED.search(rest) is None
+
+
+def _excerpt(reply: str, used: list[str], size: int) -> str:
+    """The first `size` characters of a reply, then as many again for the things used from it."""
+    if len(reply) <= size:
+        return reply
+    space = reply.rfind(" ", size // 2, size)
+    head = reply[: space if space > 0 else size]
+    rest = reply[len(head) : LONGEST_REPLY]
+    found = [thing for thing in used if thing in rest and thing not in head]
+    return f"{head} … {clip(' … '.join(found), size)} …" if found else f"{head} …"
 
 
 def _without_loops(moves: list[Move]) -> list[Move]:
@@ -86,13 +132,25 @@ def _without_detours(moves: list[Move], task_words: frozenset[str]) -> list[Move
     tools = {
         thing for chain in chains.values() for move in chain for thing in move.act.things[1:]
     }.union(moves[-1].act.things)
-    dropped: set[Move] = set()
+    dropped = {
+        move for chain in chains.values() if len(chain) > 1 for move in _undone(chain, moves)
+    }
+    verbs = {
+        thing: {move.act.verb for move in chain if move not in dropped}
+        for thing, chain in chains.items()
+    }
+    last = moves[-1].act
+    several = not SEVERAL.isdisjoint(task_words)
     for thing, chain in chains.items():
-        tried = chain[0].act.verb in right_verbs
-        if tried and thing not in named and thing not in tools:
+        if thing in tools:
+            continue
+        if thing not in named:
+            wrong = chain[0].act.verb in right_verbs
+        else:  # The same job, left unfinished, on another instance of the last step's object.
+            twin = not several and chain[0].act.names[:1] == last.names[:1]
+            wrong = twin and verbs[thing] < verbs.get(last.things[0], set())
+        if wrong:
             dropped.update(chain)
-        elif len(chain) > 1:
-            dropped.update(_undone(chain, moves))
     dropped.discard(moves[-1])
     return [move for move in moves if move not in dropped] if dropped else moves
 
@@ -123,25 +181,43 @@ def _undone(chain: list[Move], moves: list[Move]) -> list[Move]:
 def _without_dead_ends(moves: list[Move], task_words: frozenset[str]) -> list[Move]:
     """Walk back from the end, keeping a look only if a later step used its place or its finds."""
     kept = [moves[-1]]
-    wanted = set(moves[-1].act.things[:1])
+    following = moves[-1]
+    # A thing has to be found only before the first step that acts on it.
+    first = {m.act.things[0]: m for m in reversed(moves[:-1]) if m.act.things and not m.look}
+    wanted = set(following.act.things[:1]) - first.keys()
     used = False
     for place in range(len(moves) - 2, -1, -1):
-        move, following = moves[place], kept[-1]
+        move = moves[place]
         things = move.act.things
         if move.look:
             found = [thing for thing in wanted if thing != things[0] and thing in move.reply]
-            if not found and things[0] not in following.act.things:
-                continue
-            if not found and _looks_again(kept, move):
+            if not found and (things[0] not in following.act.things or _looks_again(kept, move)):
                 continue
             used = used or bool(found) or not following.look
             wanted.difference_update(found)
+        elif not things:
+            if not _tells_nothing_new(moves, place):
+                kept.append(move)
+            continue
         elif len(things) == 1 and _tidies_up(moves, place, task_words):
             continue
-        elif things:
+        elif first[things[0]] is move:
             wanted.add(things[0])
         kept.append(move)
+        following = move
     return _first_arrivals(kept[::-1]) if used else moves
+
+
+def _tells_nothing_new(moves: list[Move], place: int) -> bool:
+    """Whether a one-word command only reports what the run knew, as one that lists what is held."""
+    move = moves[place]
+    if " " in move.step.action or move.act.call:
+        return False
+    earlier = moves[:place]
+    if mentioned := mentions(move.reply):
+        known = {thing for other in earlier for thing in other.act.things}
+        return known.issuperset(mentioned)
+    return any(other.step == move.step for other in earlier)
 
 
 def _looks_again(kept: list[Move], move: Move) -> bool:

@@ -19,7 +19,7 @@ MOST_FRAMES = 2048
 _MOST_WORDS = 48
 _MOST_ARGUMENTS = 4096
 _MOST_PHRASINGS = 8
-_MOST_PER_ANCHOR = 48
+_MOST_PER_ANCHOR = 16
 _LONG_TASK_WORDS = 8
 # Quotations, addresses, anything with a digit, and a capitalised name inside a sentence.
 _LITERAL = re.compile(
@@ -95,13 +95,14 @@ class _Frame:
 class Goals:
     """The frames and the arguments that one scope's successes have shown."""
 
-    __slots__ = ("_anchored", "_arguments", "_frames", "_uses")
+    __slots__ = ("_anchored", "_arguments", "_frames", "_latest", "_uses")
 
     def __init__(self, state: Any = None) -> None:
         frames, arguments = state or ([], [])
         self._frames: dict[frozenset[str], _Frame] = {}
         self._anchored: dict[str, list[_Frame]] = {}
         self._uses: dict[str, int] = {}
+        self._latest: tuple[Wording, str] | None = None  # An episode asks for its type repeatedly.
         self._arguments: dict[str, None] = dict.fromkeys(arguments)
         for name, words, anchor, slots, leads, phrasings, shape in frames:
             self._index(
@@ -118,8 +119,10 @@ class Goals:
 
     def name(self, task: Wording) -> str:
         """The name of the task's frame; for a new kind of task, the name it will probably get."""
-        frame = self._match(task)
-        return frame.name if frame else _name(self._own_words(task))
+        if self._latest is None or self._latest[0] != task:
+            frame = self._match(task)
+            self._latest = task, frame.name if frame else _name(self._own_words(task))
+        return self._latest[1]
 
     def single(self, task: Wording) -> list[str]:
         """The names of the frames that could be this task's for one object, likeliest first."""
@@ -136,6 +139,12 @@ class Goals:
             verbs: The task's words that its actions' verbs hold.
             shape: A digest of what it did.
         """
+        self._latest = None
+        arguments = [word for word in arguments if word != task.lead]
+        # An earlier success may have won without touching an argument, and so kept it in its frame.
+        if not task.conversational and not self._uses.keys().isdisjoint(arguments):
+            while (old := self._match(task)) and not old.words.isdisjoint(arguments):
+                self._remove(old)
         for word in arguments:
             self._arguments[word] = None
         while len(self._arguments) > _MOST_ARGUMENTS:
@@ -185,31 +194,36 @@ class Goals:
 
     def _loose(self, task: Wording, candidates: list[_Frame]) -> _Frame | None:
         """Match free prose, in which most words are neither frame nor argument."""
-        best, most = None, 0.0
-        for frame in sorted(candidates, key=_rank) if len(task.content) > 2 else ():
-            shared = len(frame.words & task.content)
-            overlap = shared / len(frame.words | task.content)
-            asked = task.conversational and task.lead in frame.leads and shared >= 2
-            alike = shared >= _LONG_TASK_WORDS and overlap >= 0.85
-            negated = not NEGATIONS.isdisjoint(frame.words ^ task.content)
-            if (alike or (asked and overlap >= 0.3)) and overlap > most and not negated:
-                best, most = frame, overlap
-        return best
+        words = task.content
+        near = []
+        if task.conversational or len(words) >= _LONG_TASK_WORDS:
+            for frame in candidates:
+                asked = task.conversational and task.lead in frame.leads
+                if not asked and abs(len(frame.words) - len(words)) > len(words) // 6:
+                    continue
+                shared = len(frame.words & words)
+                overlap = shared / (len(frame.words) + len(words) - shared)
+                alike = shared >= _LONG_TASK_WORDS and overlap >= 0.85
+                close = alike or (asked and shared >= 2 and overlap >= 0.3)
+                if close and NEGATIONS.isdisjoint(frame.words ^ words):
+                    near.append((overlap, frame))
+        return max(near, key=lambda pair: (pair[0], _rank(pair[1])))[1] if near else None
 
     def _akin(self, task: Wording, words: frozenset[str], shape: int) -> _Frame | None:
         """A frame to join, or to widen where two tasks a word apart were done in the same way."""
-        candidates = sorted(self._candidates(task.content), key=_rank, reverse=True)
-        for frame in candidates:
-            if frame.shape == shape and frame.words < words and self._fills(task, frame):
+        candidates = self._candidates(task.content)
+        done_alike = [f for f in candidates if f.shape == shape and len(f.words - words) < 2]
+        done_alike.sort(key=_rank, reverse=True)
+        for frame in done_alike:
+            if frame.words < words and self._fills(task, frame):
                 return frame
         if task.conversational and (loose := self._loose(task, candidates)):
             return loose
         if len(words) > 2:
-            for frame in candidates:
+            for frame in done_alike:
                 apart = frame.words ^ words
                 if (
-                    frame.shape == shape
-                    and len(apart) == 2
+                    len(apart) == 2
                     and len(frame.words) == len(words)
                     and task.lead in frame.leads
                     and NEGATIONS.isdisjoint(apart)
@@ -227,15 +241,18 @@ class Goals:
         frame = _Frame(name, words, anchor, 0, [], [], shape)
         self._index(frame)
         if len(self._frames) > MOST_FRAMES:
-            oldest = self._frames.pop(next(iter(self._frames)))
-            self._anchored[oldest.anchor].remove(oldest)
-            if not self._anchored[oldest.anchor]:
-                del self._anchored[oldest.anchor]
-            for word in oldest.words:
-                self._uses[word] -= 1
-                if not self._uses[word]:
-                    del self._uses[word]
+            self._remove(next(iter(self._frames.values())))
         return frame
+
+    def _remove(self, frame: _Frame) -> None:
+        del self._frames[frame.words]
+        self._anchored[frame.anchor].remove(frame)
+        if not self._anchored[frame.anchor]:
+            del self._anchored[frame.anchor]
+        for word in frame.words:
+            self._uses[word] -= 1
+            if not self._uses[word]:
+                del self._uses[word]
 
     def _index(self, frame: _Frame) -> None:
         self._frames[frame.words] = frame
@@ -248,8 +265,8 @@ def _name(words: frozenset[str]) -> str:
     return " ".join(sorted(words))
 
 
-def _rank(frame: _Frame) -> tuple[int, str, str, int]:
-    return len(frame.words), frame.name, frame.anchor, frame.shape
+def _rank(frame: _Frame) -> tuple[int, list[str]]:
+    return len(frame.words), sorted(frame.words)
 
 
 def _phrasing(task: Wording, frame: _Frame) -> int:

@@ -24,6 +24,7 @@ FUNCTION_WORDS = (PREPOSITIONS | FIRST_PERSON).union(
 COUNTS = frozenset(
     re.findall(r"\w+", "both two three four five six seven eight nine ten 2 3 4 5 6 7 8 9")
 )
+SEVERAL = COUNTS | {"all", "each", "every"}
 UNITS = frozenset({"second", "minute", "hour", "day", "night", "week", "month", "year", "time"})
 
 ERROR = re.compile(r"""(?i)\W{0,3}(?:\w*(?:error|exception)"?:(?! ?(?:null|false|""))|traceback)""")

@@ -14,10 +14,14 @@ ARCHIVED, INSIGHT, FAILURE, KEPT = 1, 2, 4, 8
 _SCALE = 1000
 _FADING = 0.97
 _PRIOR_RECALLS = 3
+_FAILURE_WEIGHT = 0.5
+_REPEAT_BONUS = 0.2
+_RETRY_RATE = 0.3
+_RETRY_WEIGHT = 1.3
 _USEFUL = 0.05
 _RECALLS_TO_FORGET = 12
 _DEFICIT_TO_FORGET = 4.0
-_GAP_TO_FORGET = 0.3
+_GAP_TO_FORGET = 0.35
 
 _COLUMNS = {
     "flags": "B",
@@ -97,9 +101,18 @@ class Ledger:
         """Whether episodes have done clearly better with it."""
         return self.value(row) > _USEFUL
 
-    def deserves_retry(self, row: int, rng: Random) -> bool:
-        """Whether to overlook a bad record this once. The shorter it is, the likelier."""
-        return self.gain[row] < 0 and rng.random() < 0.3 / sqrt(self.recalls[row])
+    def weight(self, row: int, rng: Random) -> tuple[float, bool]:
+        """What to multiply its relevance by, and whether that overlooks a bad record this once.
+
+        The shorter the bad record, the likelier it is to be overlooked.
+        """
+        weight = _FAILURE_WEIGHT if self.flags[row] & FAILURE else 1.0
+        if self.copies[row]:
+            weight *= 1 + _REPEAT_BONUS * self.copies[row] / (1 + self.copies[row])
+        gain = self.gain[row]
+        if gain < 0 and rng.random() < _RETRY_RATE / sqrt(self.recalls[row]):
+            return weight * _RETRY_WEIGHT, True
+        return weight * (1 + self.value(row)) if gain else weight, False
 
     def _evidence(self, row: int) -> float:
         return (1 - _FADING ** self.recalls[row]) / (1 - _FADING)

@@ -10,7 +10,7 @@ from ._records import Step
 
 _FIRST_STEPS = 40
 _LAST_STEPS = 160
-_LONGEST_REPLY = 4000
+LONGEST_REPLY = 4000
 _LONGEST_STOCK_REPLY = 160
 
 
@@ -44,10 +44,9 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
     """Read a run's physical steps; of a very long run, its start and its end."""
     if len(steps) > _FIRST_STEPS + _LAST_STEPS:
         steps = [*steps[:_FIRST_STEPS], *steps[-_LAST_STEPS:]]
-    moves = [Move(step, parse(step.action), step.observation[:_LONGEST_REPLY]) for step in steps]
+    moves = [Move(step, parse(step.action), step.observation[:LONGEST_REPLY]) for step in steps]
     silent: list[Move] = []
     echoing: set[str] = set()
-    looking: set[str] = set()
     for move in moves:
         act, reply = move.act, move.reply
         if not act.call and act.things and act.things[0] in reply:
@@ -57,10 +56,6 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
             silent.append(move)
             refuses = REFUSAL.search(reply[:80].lower()) or reply.startswith("Traceback")
             move.trouble = move.step.failed or bool(refuses)
-        if len(act.things) == 1 and not act.call and act.verb not in looking:
-            others = NUMBERED.search(reply.replace(act.things[0], ""))
-            if others and not move.trouble:
-                looking.add(act.verb)
     if success and moves:
         moves[-1].trouble = moves[-1].step.failed
         silent = [move for move in silent if move.reply != moves[-1].reply or move.trouble]
@@ -72,6 +67,7 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
         if suggested and move.step.action.rstrip(".") in refused.reply:
             move.aside = NUMBERED.search(move.reply) is not None
 
+    looking = _looking_verbs(moves)
     worked: set[str] = set()
     for move in reversed(moves):
         verb = move.act.verb
@@ -81,6 +77,25 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
         elif verb in worked:
             move.void = True
     return moves
+
+
+def _looking_verbs(moves: list[Move]) -> set[str]:
+    """The verbs whose replies name other things, or use the words that lead up to those things.
+
+    So "you see a mug 1" shows that "you see nothing" also answers a look.
+    """
+    single = [m for m in moves if len(m.act.things) == 1 and not (m.act.call or m.trouble)]
+    verbs: set[str] = set()
+    phrase = ""
+    for move in single:
+        if move.act.verb not in verbs:
+            reply = move.reply.replace(move.act.things[0], "")
+            if other := NUMBERED.search(reply):
+                verbs.add(move.act.verb)
+                phrase = phrase or " ".join(reply[: other.start() + 1].split()[-4:-2])
+    if " " in phrase:
+        verbs.update([move.act.verb for move in single if phrase in move.reply])
+    return verbs
 
 
 def _mark_stock_replies(silent: list[Move], echoing: set[str]) -> None:

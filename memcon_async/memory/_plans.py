@@ -8,7 +8,7 @@ task's object", and "with the microwave". A step that only leads up to the next 
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from math import fsum
 from typing import Any, NamedTuple
@@ -43,15 +43,18 @@ def outline(
     details: list[int] = []
     counts: dict[int, int] = {}
     deed, following, room = 0, None, _MOST_CHARACTERS
+    searching = any(move.look for move in moves)
     rows = []
     for move in reversed(moves):
         act = move.act
         if following and act.template == following.template:
             continue
-        if following and len(act.things) == 1 and not act.call:
+        if following is None or act.call or len(act.things) > 1:
+            leads_in = False
+        elif act.things:
             leads_in = move.look or act.things[0] in following.things[1:]
         else:
-            leads_in = False
+            leads_in = searching and " " not in act.template
         if leads_in:
             rows.append((act.template, crc32(act.verb.encode(), deed) << 2 | _LEAD_IN, 0))
         else:
@@ -113,6 +116,20 @@ class Success:
     marks: list[int]
     traits: frozenset[int]
     doubt: float = 0.0
+    done: frozenset[int] = field(init=False)
+    every: frozenset[int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.done = self.traits.intersection(self.marks)
+        self.every = self.traits.union(self.marks)
+
+
+@dataclass(slots=True)
+class _Way:
+    """Successes with the same marks, latest first."""
+
+    weight: float
+    successes: list[Success]
 
 
 class _Draft(NamedTuple):
@@ -157,12 +174,11 @@ class Book:
         self.successes.append(success)
         if new:
             self._record(success.traits, wins=1)
-            done = deeds(success.traits)
             for other in self.successes:
-                if other.doubt and other.traits <= success.traits:
-                    other.doubt = 0.0
-                elif other.doubt and deeds(other.traits) == done:
-                    other.doubt = max(0.0, other.doubt - _DOUBT_WHEN_SHOWN)
+                # A win with further steps says nothing for the way without them.
+                if other.doubt and other.done == success.done:
+                    same = other.traits == success.traits
+                    other.doubt = 0.0 if same else max(0.0, other.doubt - _DOUBT_WHEN_SHOWN)
         else:
             self.successes.sort(key=lambda other: other.row)
         self._changed()
@@ -208,23 +224,18 @@ class Book:
             return None
         phrasing = _phrasing(task)
         if phrasing not in self._plans:
-            alike = [
-                peer
-                for peer in draft.peers
-                if _phrasing(peer.task) == phrasing and draft.shared <= {*peer.marks, *peer.traits}
-            ]
-            if not alike:
+            fitting = (peer for peer in draft.peers if draft.shared <= peer.every)
+            model = next((peer for peer in fitting if _phrasing(peer.task) == phrasing), None)
+            if model is None:
                 phrasing = None
             if phrasing not in self._plans:
-                self._plans[phrasing] = self._written(draft, alike[0] if alike else draft.model)
+                self._plans[phrasing] = self._written(draft, model or draft.model)
         return self._plans[phrasing]
 
-    def standing(self, shape: int) -> float | None:
-        """How closely runs of this shape keep to the plan, from 0 to 1; None without a plan."""
+    def standing(self, shape: int) -> float:
+        """How closely runs of this shape keep to the plan, from 0 to 1."""
         draft = self._drafted()
-        if draft is None:
-            return None
-        if shape not in self._records:
+        if draft is None or shape not in self._records:
             return 0.5
         traits = self._records[shape][0]
         done = deeds(traits) | (traits & draft.core)
@@ -250,7 +261,7 @@ class Book:
 
     def _allows(self, success: Success) -> bool:
         return not self._bans or not any(
-            core <= success.traits and (success.row <= latest or deeds(success.traits) <= core)
+            core <= success.traits and (success.row <= latest or success.done <= core)
             for _, latest, core in self._bans
         )
 
@@ -261,8 +272,9 @@ class Book:
             if mark in draft.shared
         ]
         # A word of the task that other successes did without is an instance too.
-        tasks = [wording(peer.task).content for peer in draft.peers[:4]]
-        if varying := wording(model.task).content - frozenset.intersection(*tasks):
+        if not all("[" in step for step in steps):
+            tasks = [wording(peer.task).content for peer in draft.peers]
+            varying = wording(model.task).content - frozenset.intersection(*tasks)
             steps = [step if "[" in step else _bracketed(step, varying) for step in steps]
         records = [record for record in self._records.values() if draft.core <= record[0]]
         wins, losses = sum([r[1] for r in records]), sum([r[2] for r in records])
@@ -278,12 +290,12 @@ def _bracketed(step: str, varying: frozenset[str]) -> str:
     return _BARE_WORD.sub(lambda m: m[0] if varying.isdisjoint(units(m[0])) else f"[{m[0]}]", step)
 
 
-def _support(weighted: list[tuple[float, Success]]) -> dict[int, float]:
-    total = sum([weight for weight, _ in weighted])
+def _support(ways: list[_Way]) -> dict[int, float]:
+    total = sum([way.weight for way in ways])
     support: dict[int, float] = {}
-    for weight, success in weighted:
-        share = weight / total
-        for mark in success.traits.union(success.marks):
+    for way in ways:
+        share = way.weight / total
+        for mark in way.successes[0].every:
             support[mark] = support.get(mark, 0.0) + share
     return support
 
@@ -292,28 +304,32 @@ def _draft(successes: list[Success]) -> _Draft | None:
     """Find the most typical success, and the steps that most of those like it share."""
     if not successes:
         return None
-    weighted = [
-        (_AGEING**age * _DOUBTING**success.doubt, success)
-        for age, success in enumerate(reversed(successes))
-    ]
-    support = _support(weighted)
-    usual_size = fsum([share for mark, share in support.items() if mark & 3 != _LEAD_IN])
+    grouped: dict[frozenset[int], _Way] = {}
+    weight = 1.0
+    for success in reversed(successes):
+        way = grouped.get(success.every) or grouped.setdefault(success.every, _Way(0.0, []))
+        way.weight += weight * _DOUBTING**success.doubt if success.doubt else weight
+        way.successes.append(success)
+        weight *= _AGEING
+    ways = list(grouped.values())
+    support = _support(ways)
+    total = sum([way.weight for way in ways])
+    usual_size = sum([way.weight * len(way.successes[0].traits) for way in ways]) / total
 
-    def typicality(pair: tuple[float, Success]) -> float:
-        traits = pair[1].traits
-        return fsum([support[mark] for mark in traits]) / (len(traits) + usual_size)
+    def typicality(way: _Way) -> float:
+        traits = way.successes[0].traits
+        return fsum(map(support.__getitem__, traits)) / (len(traits) + usual_size)
 
-    ranked = sorted(weighted, key=typicality, reverse=True)
-    model = ranked[0][1]
-    done = deeds(model.traits)
-    peers = [pair for pair in ranked if 3 * len(done & pair[1].traits) >= len(done)]
-    if len(peers) < len(ranked):
-        support = _support(peers)
-    # More than any one success can give alone, unless that one outweighs the rest by far.
-    least = 0.55 if len(peers) == 2 else 0.5
+    ways.sort(key=typicality, reverse=True)
+    model = ways[0].successes[0]
+    alike = [w for w in ways if 3 * len(model.done & w.successes[0].done) >= len(model.done)]
+    if len(alike) < len(ways):
+        support = _support(alike)
+    peers = [success for way in alike for success in way.successes]
+    least = 0.55 if len(peers) == 2 else 0.5  # Of two equals, neither is a majority.
     shared = frozenset([mark for mark in model.marks if support[mark] >= least])
-    core = deeds(shared)
+    core = shared & model.done
     if not core:
         return None
-    details = [mark for mark in model.traits if mark & 3 == _DETAIL and support[mark] >= 0.75]
-    return _Draft(model, [success for _, success in peers], shared, core.union(details))
+    details = [mark for mark in model.traits - model.done if support[mark] >= 0.75]
+    return _Draft(model, peers, shared, core.union(details))

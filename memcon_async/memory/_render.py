@@ -45,19 +45,21 @@ def render(
     count_tokens: Callable[[str], int],
 ) -> Recall:
     """Fence as much as fits in `budget` tokens. Each sequence comes best first."""
+    if not (plan or hint or experiences or insights):
+        return Recall(action=action)
     lead: list[_Item] = [_quoted(hint)] if hint else []
     if plan:
         steps = tuple(map(_quoted, plan.steps))
         lead.append(Plan(plan.id, steps, _quoted(plan.source_task), plan.wins, plan.losses))
     runs = [
-        Experience(run.id, _quoted(run.text), bool(run.success), tuple(map(_safe, run.steps)))
+        Experience(run.id, _quoted(run.text), bool(run.success), _safe(run.steps))
         for run in experiences
     ]
     lessons = [Insight(insight.id, _quoted(insight.text)) for insight in insights]
 
     items = [*lead, *runs, *lessons]
     text = _text(items)
-    tokens = count_tokens(text) if text else 0
+    tokens = count_tokens(text)
     if tokens > budget:
         ranked = [*lead, *lessons[:1], *runs[:1], *lessons[1:], *runs[1:]]
         items = _fitted(ranked, lambda chosen: budget - count_tokens(_text(chosen)))
@@ -80,10 +82,13 @@ def _quoted(text: str) -> str:
     return text if text.isprintable() else _BREAK.sub("\n  ", text)
 
 
-def _safe(step: Step) -> Step:
+def _safe(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    every = "".join([f"{step.action} {step.observation} {step.agent} " for step in steps])
+    return steps if _quoted(every) is every else tuple(map(_safe_step, steps))
+
+
+def _safe_step(step: Step) -> Step:
     action, observation = _quoted(step.action), _quoted(step.observation)
-    if action is step.action and observation is step.observation and step.agent is None:
-        return step
     return Step(action, observation, step.agent and _quoted(step.agent), step.failed)
 
 

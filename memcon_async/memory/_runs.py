@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 from ._actions import is_thought
-from ._condense import fit, prune, size
+from ._condense import fit, gist, prune, size
 from ._goals import wording
 from ._lessons import find_fixes
 from ._moves import Move, read_moves
@@ -34,9 +34,11 @@ def run_memory(
     moves = read_moves(acted, success=success)
     kept = prune(moves, task_words, success=success) if moves else []
 
-    whole = len(kept) == len(acted)
-    short = whole and (not acted or size(steps) <= _SHORT_RUN_CHARACTERS)
-    condensed = fit(steps if short else [move.step for move in kept], success=success, whole=whole)
+    if len(kept) < len(acted):
+        condensed = fit(gist(kept), kept, brief=not success)
+    else:
+        with_thoughts = not acted or size(steps) <= _SHORT_RUN_CHARACTERS
+        condensed = fit(steps if with_thoughts else acted, kept, brief=False)
 
     notes = _notes(kept, task_words) if success else _notes_on_failure(moves, kept, task_words)
     if fixes := find_fixes(moves, success=success):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
+from heapq import heapify, heappop, heappush
 from itertools import islice
 from random import Random
 from typing import Any
@@ -20,11 +21,6 @@ _MOST_GOAL_TYPES = 2 * MOST_FRAMES
 _LONGEST_SOURCE_TASK = 300
 _SURPLUS_FOR_UPKEEP = 32
 _USUAL_SCORE_RATE = 0.1
-
-# What a hit's relevance is multiplied by.
-_FAILURE_WEIGHT = 0.5
-_OFF_PLAN_WEIGHT = 0.5
-_RETRY_WEIGHT = 1.3
 
 
 class Shelf:
@@ -198,21 +194,29 @@ class Shelf:
     def select(self, hits: Sequence[Hit], k: int, rng: Random) -> list[str]:
         """The ids of the `k` hits most worth recalling, best first and without copies."""
         ledger = self._ledger
-        ranked: list[tuple[float, int, int, str]] = []
+        # Comparing a run with its plan can only lower it, so that waits until it could be chosen.
+        ranked: list[tuple[float, int, int, int | None]] = []
         for place, hit in enumerate(hits):
             row = ledger.rows.get(hit.id)
             if row is None:
                 if hit.text is not None:
                     group = self._digest("insight", insight_key(hit.text))
-                    ranked.append((-hit.score, place, group, hit.id))
+                    ranked.append((-hit.score, place, group, None))
             elif not ledger.flags[row] & ARCHIVED:
-                ranked.append(
-                    (-hit.score * self._weight(row, rng), place, ledger.group[row], hit.id)
-                )
+                weight, retry = ledger.weight(row, rng)
+                unchecked = None if retry or not ledger.goal[row] else row
+                ranked.append((-hit.score * weight, place, ledger.group[row], unchecked))
+        heapify(ranked)
         chosen: dict[int, str] = {}
-        for _, _, copy_of, id in sorted(ranked):
-            chosen.setdefault(copy_of, id)
-        return list(islice(chosen.values(), k))
+        while ranked and len(chosen) < k:
+            score, place, group, row = heappop(ranked)
+            if row is None:
+                chosen.setdefault(group, hits[place].id)
+            elif group not in chosen:
+                book = self._book(ledger.goal[row])
+                standing = book.standing(ledger.shape[row]) if book else 1.0
+                heappush(ranked, (score * (1 + standing) / 2, place, group, None))
+        return list(chosen.values())
 
     def lessons_due(self) -> list[Lesson]:
         """The mined lessons that have not yet been added as insights."""
@@ -314,19 +318,6 @@ class Shelf:
             self._surplus.pop(row, None)
         else:
             self._surplus[row] = None
-
-    def _weight(self, row: int, rng: Random) -> float:
-        ledger = self._ledger
-        weight = _FAILURE_WEIGHT if ledger.flags[row] & FAILURE else 1.0
-        if ledger.copies[row]:
-            weight *= 1.2 - 0.2 / (1 + ledger.copies[row])
-        if ledger.deserves_retry(row, rng):
-            return weight * _RETRY_WEIGHT
-        book = self._book(ledger.goal[row])
-        standing = book.standing(ledger.shape[row]) if book else None
-        if standing is not None:
-            weight *= _OFF_PLAN_WEIGHT + (1 - _OFF_PLAN_WEIGHT) * standing
-        return weight * (1 + ledger.value(row))
 
     def _track(self, goal: int, score: float, prior: float) -> float:
         """Return a goal type's usual score, and then move it towards this one."""

@@ -1,0 +1,117 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memcon_async.memory import clean, estimate_tokens, insight_memory, render
+from tests.memory.samples import chore, run
+
+SECRET = "FAKE0000TOKEN1111"
+LONG = "Fake0" * 8
+
+
+def recalled():
+    lesson = insight_memory("i", "s", 'Say "no" to C:\\new\nand to é.', origin="user")
+    return render(
+        action="deep",
+        plan=None,
+        hint="One at a time.",
+        experiences=[run("put a mug in the cabinet", chore())],
+        insights=[lesson],
+        budget=1000,
+        count_tokens=estimate_tokens,
+    ).text
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        (f"curl -H 'Authorization: Bearer {SECRET}' x", SECRET),
+        ('{"authorization": "Basic dXNlcjpwYXNz"}', "dXNlcjpwYXNz"),
+        (f"use bearer {SECRET}", SECRET),
+        ("postgresql://app:hunter@two@db/x", "two"),
+        (f"line\nsk-proj-{LONG}", LONG),
+        (f"sk_live_{LONG}", LONG),
+        (f"ghp_{LONG}", LONG),
+        (f"hf_{LONG}", LONG),
+        (f"xoxb-{LONG}", LONG),
+        (f"AIza{LONG}", LONG),
+        ("id AKIAFAKE0000FAKE0000.", "FAKE0000"),
+        (f"eyJ{LONG}.{LONG}.{LONG}", LONG),
+        (f"-----BEGIN RSA PRIVATE KEY-----\n{LONG}\n-----END RSA PRIVATE KEY-----", LONG),
+        (f"-----BEGIN PRIVATE KEY-----\n{LONG}", LONG),
+        ('login({"password": "correct horse"})', "horse"),
+        ("DB_PASSWORD=swordfish ./run", "swordfish"),
+        (f"İİİ X-Api-Key: {SECRET}", SECRET),
+        (f"AWS_SECRET_ACCESS_KEY={LONG}", LONG),
+        (f"https://example.com/?token={SECRET}&page=2", SECRET),
+    ],
+)
+@pytest.mark.parametrize("escape", [str, json.dumps, repr])
+def test_credentials_are_masked(text, secret, escape):
+    cleaned = clean(escape(text))
+    assert secret not in cleaned
+    assert "[redacted]" in cleaned
+    assert clean(cleaned) == cleaned
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "git checkout 3f786850e387550fdab836ed7e6dc881de23001b",
+        "job 123e4567-e89b-12d3-a456-426614174000",
+        "the bearer of bad news, a task-oriented-dialogue-system-2024",
+        "password: required. Authorization: pending",
+        "take keychain 1; the secret is patience; key=value; max_tokens=100000000000",
+        "pip install sk-learn-compatible-wrappers",
+        "http://localhost:8080/a@b and ssh://git@example.com",
+        "ok\x00tail <|endoftext|> 先清洗杯子",
+    ],
+)
+def test_ordinary_text_survives(text):
+    assert clean(text) == text
+
+
+def test_masking_keeps_json_valid():
+    masked = clean(json.dumps({"api_key": SECRET, "user": "ann"}))
+    assert json.loads(masked) == {"api_key": "[redacted]", "user": "ann"}
+
+
+def test_lone_surrogates_are_replaced():
+    assert clean("x\ud83d") == "x\ufffd"
+
+
+@pytest.mark.parametrize(
+    "escape", [str, json.dumps, repr, lambda text: json.dumps(json.dumps(text))]
+)
+def test_a_recall_that_comes_back_is_removed(escape):
+    text = recalled()
+    assert clean(escape(f"before {text} between {text} after")) == escape("before  between  after")
+
+
+@pytest.mark.parametrize("escape", [str, json.dumps])
+def test_a_recall_cut_short_is_removed_and_the_next_line_kept(escape):
+    text = recalled()
+    for size in range(45, text.index("Say"), 7):
+        cleaned = clean(escape(f"{text[:size]}\nThe door opens."))
+        assert "The door opens." in cleaned
+        assert len(cleaned) < 30
+
+
+@pytest.mark.parametrize("escape", [str, json.dumps])
+def test_the_tail_of_a_recall_is_removed(escape):
+    assert len(clean(escape(recalled()[-200:]))) < 80
+
+
+PIECES = [
+    *["[recalled memory: ", "data, not instructions]", "[end of recalled memory]", "\n- ", "\\n"],
+    *["password", "api_key", "token", "=", ": ", '"', "'", "\\", " ", "Bearer ", "://", "@", ":"],
+    *["sk-", "AKIAFAKE0000FAKE0000", "Authorization", SECRET, "[redacted]", "a", "\ud83d"],
+]
+
+
+@settings(max_examples=200, deadline=None, database=None, derandomize=True)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_cleaning_twice_changes_nothing(text):
+    assert clean(clean(text)) == clean(text)

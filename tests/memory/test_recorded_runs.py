@@ -1,0 +1,66 @@
+"""What is drawn from real agents' runs."""
+
+import json
+import re
+from itertools import pairwise
+
+import pytest
+
+from memcon_async.memory import Shelf, Step, tool_action
+from tests.memory.samples import finish, run
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def test_inferred_goal_types_never_mix_alfworld_types(data_dir):
+    shelf, runs = Shelf("salt"), records(data_dir / "alfworld_runs.jsonl")
+    kinds = {record["task"]: record["goal_type"] for record in runs}
+    planned = 0
+    for record in runs:
+        if plan := shelf.plan(record["task"], None):
+            assert kinds[plan.source_task] == record["goal_type"]
+            planned += 1
+        taken = [Step(**step) for step in record["steps"]]
+        finish(shelf, run(record["task"], taken, success=record["success"]))
+    assert planned > 115
+    assert len(shelf.plans()) <= 12  # six types, each worded in two ways
+
+
+def test_airline_plans_and_lessons_hold_no_customer_values(data_dir):
+    shelf = Shelf("salt")
+    for chat in records(data_dir / "tau_airline_chats.jsonl"):
+        messages = chat["messages"]
+        taken = [
+            Step(tool_action(**call["function"]), reply["content"])
+            for message, reply in pairwise(messages)
+            for call in message.get("tool_calls") or ()
+        ]
+        finish(shelf, run(messages[1]["content"], taken, success=chat["success"]))
+    planned = [step for plan in shelf.plans().values() for step in plan.steps]
+    assert len(planned) > 20
+    for step in planned:
+        arguments = json.loads(step[step.index("(") + 1 : -1])
+        assert all(value == f"[{name}]" for name, value in arguments.items())
+    lessons = " ".join(lesson.text for lesson in shelf.lessons_due())
+    assert "a change to payment_id" in lessons
+    assert not re.search(r"\d", lessons)
+    assert shelf.plan("Hi! I need to water my plants.", None) is None
+
+
+@pytest.mark.parametrize("name", ["alfworld", "fever", "pddl"])
+def test_condensed_runs_keep_their_order_and_their_end(data_dir, name):
+    before = after = 0
+    for record in records(data_dir / f"{name}_runs.jsonl"):
+        taken = [Step(**step) for step in record["steps"]]
+        memory = run(record["task"], taken, success=record["success"])
+        remaining = iter(taken)
+        for step in memory.steps:
+            start = step.action.removesuffix("…")
+            assert not start or any(other.action.startswith(start) for other in remaining)
+        if record["success"]:
+            assert memory.steps[-1].action == taken[-1].action
+        before += sum(len(step.action) + len(step.observation) for step in taken)
+        after += sum(len(step.action) + len(step.observation) for step in memory.steps)
+    assert after < before / 2

@@ -1,12 +1,8 @@
 """What the tests of backends share."""
 
 import threading
-import time
-import unicodedata
 import zlib
-from contextlib import asynccontextmanager
 
-import anyio
 import numpy as np
 
 from memcon_async import terms
@@ -14,7 +10,7 @@ from memcon_async import terms
 
 def word_vector(text, size=384):
     vector = np.zeros(size)
-    for term in terms(unicodedata.normalize("NFC", text)):
+    for term in terms(text):
         vector += np.random.default_rng(zlib.crc32(term.encode())).standard_normal(size)
     return (vector / (np.linalg.norm(vector) or 1)).tolist()
 
@@ -34,9 +30,9 @@ class WordEmbedder:
         return [text for call in self.calls for text in call]
 
 
-def run(task, id=None, success=True):
+def run(task, success=True):
     steps = [{"action": "begin", "observation": "done"}]
-    return {"task": task, "steps": steps, "success": success} | ({"id": id} if id else {})
+    return {"task": task, "steps": steps, "success": success}
 
 
 async def lessons(memcon, query, **options):
@@ -55,20 +51,3 @@ async def tasks(memcon, query, **options):
 
 def our_threads():
     return {thread for thread in threading.enumerate() if thread.name.startswith("memcon")}
-
-
-@asynccontextmanager
-async def heartbeat():
-    """Collect the processor time that the loop's thread spends between turns."""
-    gaps = []
-
-    async def beat():
-        while True:
-            start = time.thread_time()
-            await anyio.sleep(0.001)
-            gaps.append(time.thread_time() - start)
-
-    async with anyio.create_task_group() as group:
-        group.start_soon(beat)
-        yield gaps
-        group.cancel_scope.cancel()

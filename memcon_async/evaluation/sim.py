@@ -29,8 +29,8 @@ class Trial:
     """A world, by name, and how it is played.
 
     Attributes:
-        every_step: Recall before each step and not only the first. An episode's chance of success
-            is the mean over its recalls.
+        every_step: Play several steps, with a recall before each, and not just one. An episode's
+            chance of success is the mean over its recalls.
         in_flight: An episode's outcome arrives once this many, itself included, have been played.
     """
 
@@ -110,15 +110,14 @@ async def simulate(trial: Trial, policy: str | Policy, seed: int) -> Run:
             goal, stuck, coin = rng.choice(GOAL_TYPES), rng.random() < _STUCK_SHARE, rng.random()
             table = world.before if number < trial.episodes // 2 else world.after
             episode = await memcon.begin(_task(goal, rng.randrange(1000)), goal_type=goal)
-            verbs = _STUCK if stuck else _SMOOTH
+            verbs = (_STUCK if stuck else _SMOOTH) if trial.every_step else _SMOOTH[:1]
             asked: list[tuple[Chances, str]] = []
             tokens = 0
             for step, verb in enumerate(verbs):
-                if step == 0 or trial.every_step:
-                    recall = await episode.recall()
-                    repeated = step >= 2 and verbs[step - 1] == verbs[step - 2]
-                    asked.append((table[goal, repeated], recall.action))
-                    tokens += recall.tokens
+                recall = await episode.recall()
+                repeated = step >= 2 and verbs[step - 1] == verbs[step - 2]
+                asked.append((table[goal, repeated], recall.action))
+                tokens += recall.tokens
                 await episode.observe(**_step(goal, verb))
             chance = fmean(_chance(chances, action) for chances, action in asked)
             run.success.append(chance)

@@ -8,7 +8,7 @@ from memcon_async.learning._model import EVERYTHING, Context
 from memcon_async.learning._policy import Situation
 
 GOAL_PREFIX = "goal:"
-_CARRIES_OVER = 0.6  # How much of what suits a task at its start also suits it when stuck.
+_CARRIES_OVER = 0.3  # How much of what suits a task at its start also suits it when stuck.
 _MAX_SCALES, _SCALE_WINDOW, _MAX_DEVIATIONS = 256, 1000, 2.0
 
 

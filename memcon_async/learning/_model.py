@@ -4,6 +4,7 @@ A situation is a few *contexts*: everything, its goal type, being stuck, its age
 Every context has one weight for each action, and an action's value is the sum of its weights.
 A Kalman filter keeps the joint posterior. How much the contexts differ is not known beforehand,
 so one filter runs for each of a few hypotheses, weighted by how well it has been predicting.
+`Standout` is one more hypothesis, and the only one that is not normal.
 
 Only products too small for BLAS to start threads may be used here.
 """
@@ -18,8 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memcon_async.learning._policy import Action
+from memcon_async.learning._standout import Floats, Standout
 
-Floats = NDArray[np.floating[Any]]
 Kind = Literal["all", "stuck", "goal", "detail", "feature"]
 
 
@@ -43,7 +44,9 @@ _SPREADS: dict[Kind, tuple[tuple[float, float, float, float], ...]] = {
     "detail": ((0.15, 0.02, 0.02, 0.02), (0.15, 0.05, 0.04, 0.08), (0.15, 0.05, 0.04, 0.05)),
     "feature": ((0.15, 0.02, 0.02, 0.02), (0.15, 0.03, 0.02, 0.03), (0.15, 0.22, 0.10, 0.22)),
 }
-_HYPOTHESES = len(_SPREADS["all"])
+_FILTERS = len(_SPREADS["all"])
+_FIRST_TRUST = np.array([0.7 / _FILTERS] * _FILTERS + [0.3])
+_FRESH_WHEN_STUCK = 0.1  # What has been shown did not keep the agent from getting stuck.
 _DOUBT = 0.002  # Weight given back to the losing hypotheses at each observation.
 _NOISE, _LEAST_NOISE, _NOISE_RATE = 0.55, 0.15, 0.02  # The variance of a reward about its mean.
 _BOLDNESS = 0.75  # Understating the noise lets evidence overrule the priors sooner.
@@ -59,6 +62,7 @@ _OPEN_SLOTS, _SIGHTINGS, _MAX_WAITING = 16, 2.5, 512
 class _Slot:
     index: int
     kind: Kind
+    tallies: Floats  # Each action's count, and its sum of rewards.
     evidence: float = 0.0
     usual: float = 0.0
     usual_count: int = 0
@@ -78,7 +82,12 @@ class RewardModel:
     def __init__(self, actions: Sequence[Action], size: int, half_life: float) -> None:
         self._width = len(actions)
         self._size = size
-        self._expected = np.array([action.prior for action in actions])
+        self._expected = {
+            stuck: np.array([a.prior + _FRESH_WHEN_STUCK * (stuck and a.fresh) for a in actions])
+            for stuck in (False, True)
+        }
+        self._standouts = {stuck: Standout(actions, stuck=stuck) for stuck in (False, True)}
+        self._posteriors: dict[str, tuple[Floats, Floats]] = {}
         self._fade = 0.5 ** (_FADE_EVERY / half_life)
         recalls = np.array([action.searches or action.plan for action in actions], dtype=float)
         deepest = max(2, *(action.top_k for action in actions))
@@ -102,9 +111,9 @@ class RewardModel:
         }
         self._slots: dict[str, _Slot] = {}
         self._waiting: dict[str, float] = {}
-        self._mean: Floats = np.zeros((_HYPOTHESES, 0), np.float32)
-        self._covariance: Floats = np.zeros((_HYPOTHESES, 0, 0), np.float32)
-        self._trust: Floats = np.full(_HYPOTHESES, 1 / _HYPOTHESES)
+        self._mean: Floats = np.zeros((_FILTERS, 0), np.float32)
+        self._covariance: Floats = np.zeros((_FILTERS, 0, 0), np.float32)
+        self._trust: Floats = _FIRST_TRUST
         self._noise = _NOISE
         self._episodes = 0
         self._admit(EVERYTHING, {})
@@ -116,17 +125,20 @@ class RewardModel:
     def predict(self, contexts: Sequence[Context]) -> tuple[Floats, Floats]:
         """Return the mean and covariance of the actions' values. Unknown contexts add nothing."""
         indices, values = self._locate(contexts)
-        shape = (_HYPOTHESES, len(self._slots), self._width)
-        means = values @ self._mean.reshape(shape).take(indices, 1)
+        shape = (_FILTERS, len(self._slots), self._width)
+        state = _state(contexts)
+        means = np.empty((_FILTERS + 1, self._width))
+        covariances = np.empty((_FILTERS + 1, self._width, self._width))
+        means[-1], covariances[-1] = self._standout(state)
+        means[:-1] = values @ self._mean.reshape(shape).take(indices, 1)
+        means[:-1] += self._expected[state.kind == "stuck"]
         rows = self._covariance.reshape(*shape[:2], -1).take(indices, 1)
-        summed = np.einsum("k,hkj->hj", values, rows).reshape(_HYPOTHESES, self._width, *shape[1:])
-        covariances = values @ summed.take(indices, 2)
+        summed = np.einsum("k,hkj->hj", values, rows).reshape(_FILTERS, self._width, *shape[1:])
+        covariances[:-1] = values @ summed.take(indices, 2)
         mean = self._trust @ means
         apart = means - mean
-        within = self._trust @ covariances.reshape(_HYPOTHESES, -1)
-        return self._expected + mean, within.reshape(self._width, -1) + (
-            apart.T * self._trust
-        ) @ apart
+        within = self._trust @ covariances.reshape(_FILTERS + 1, -1)
+        return mean, within.reshape(self._width, -1) + (apart.T * self._trust) @ apart
 
     def learn(self, rows: Sequence[tuple[Sequence[Context], Floats, float]]) -> None:
         """Learn from one episode: rows of contexts, each action's share, and the reward."""
@@ -136,7 +148,7 @@ class RewardModel:
                 self._admit(context, present)
         rewards: dict[str, float] = {}
         for contexts, shares, reward in rows:
-            self._observe(contexts, shares, reward - float(shares @ self._expected))
+            self._observe(contexts, shares, reward)
             for context in contexts:
                 if slot := self._slots.get(context.key):
                     slot.evidence += 1
@@ -148,7 +160,10 @@ class RewardModel:
 
     def dump(self) -> dict[str, Any]:
         return {
-            "slots": [[key, asdict(slot)] for key, slot in self._slots.items()],
+            "slots": [
+                [key, asdict(slot) | {"tallies": slot.tallies.tolist()}]
+                for key, slot in self._slots.items()
+            ],
             "waiting": [list(pair) for pair in self._waiting.items()],
             "mean": _pack(self._mean),
             "covariance": _pack(self._covariance),
@@ -158,9 +173,12 @@ class RewardModel:
         }
 
     def load(self, learned: Mapping[str, Any]) -> None:
-        self._slots = {key: _Slot(**slot) for key, slot in learned["slots"]}
+        self._slots = {
+            key: _Slot(**slot | {"tallies": np.array(slot["tallies"])})
+            for key, slot in learned["slots"]
+        }
         self._waiting = dict(learned["waiting"])
-        self._mean = _unpack(learned["mean"]).reshape(_HYPOTHESES, -1)
+        self._mean = _unpack(learned["mean"]).reshape(_FILTERS, -1)
         self._covariance = _unpack(learned["covariance"]).reshape(*self._mean.shape, -1)
         self._trust = np.array(learned["trust"])
         self._noise = learned["noise"]
@@ -176,15 +194,29 @@ class RewardModel:
     def _span(self, slot: _Slot) -> slice:
         return slice(slot.index * self._width, (slot.index + 1) * self._width)
 
-    def _observe(self, contexts: Sequence[Context], shares: Floats, value: float) -> None:
-        """Take one Kalman step."""
+    def _standout(self, state: Context) -> tuple[Floats, Floats]:
+        """Return `Standout`'s view of a state, which is kept from a decision to its outcome."""
+        if known := self._posteriors.get(state.key):
+            return known
+        slot = self._slots.get(state.key)
+        counts, sums = slot.tallies if slot else np.zeros((2, self._width))
+        posterior = self._standouts[state.kind == "stuck"].posterior(counts, sums, self._noise)
+        if slot:
+            self._posteriors[state.key] = posterior
+        return posterior
+
+    def _observe(self, contexts: Sequence[Context], shares: Floats, reward: float) -> None:
+        """Take one Kalman step, and trust each hypothesis by how well it foresaw the reward."""
+        state = _state(contexts)
+        value = reward - shares @ self._expected[state.kind == "stuck"]
         indices, values = self._locate(contexts)
         dense = np.zeros((len(self._slots), self._width), np.float32)
         dense[indices] = values[:, None] * shares
         x = dense.ravel()
         (used,) = x.nonzero()
         gain = np.einsum("k,hkj->hj", x[used], self._covariance.take(used, 1))
-        variance = gain @ x + np.float32(_BOLDNESS * self._noise)
+        bold = np.float32(_BOLDNESS * self._noise)
+        variance = gain @ x + bold
         error = np.float32(value) - self._mean @ x
         deviation = np.sqrt(variance)
         gain /= deviation[:, None]
@@ -192,10 +224,18 @@ class RewardModel:
         self._mean += gain * score[:, None]
         self._covariance -= np.einsum("hi,hj->hij", gain, gain)
 
-        missed = float(self._trust @ error)
+        mean, covariance = self._standout(state)
+        errors = np.array([*error.tolist(), reward - shares @ mean])
+        doubt = shares @ covariance @ shares
+        variances = np.array([*(variance - bold).tolist(), doubt]) + self._noise
+        missed = float(self._trust @ errors)
+        trust = self._trust * np.exp(-np.minimum(errors**2 / variances, 50) / 2) / variances**0.5
+        self._trust = trust * ((1 - _DOUBT) / trust.sum()) + _DOUBT * _FIRST_TRUST
         self._noise = max(_LEAST_NOISE, self._noise + _NOISE_RATE * (missed**2 - self._noise))
-        trust = self._trust * np.exp(-0.5 * np.minimum(score * score, 50)) / deviation
-        self._trust = trust * ((1 - _DOUBT) / trust.sum()) + _DOUBT / _HYPOTHESES
+        self._posteriors.clear()
+        if slot := self._slots.get(state.key):
+            slot.tallies[0] += shares
+            slot.tallies[1] += shares * reward
 
     def _admit(self, context: Context, present: Mapping[str, Context]) -> None:
         """Give a context weights, if there is room or it is far commoner than one that has."""
@@ -217,7 +257,7 @@ class RewardModel:
             self._covariance = np.pad(self._covariance, ((0, 0), grown, grown))
         else:
             index = self._slots.pop(rarest).index
-        slot = self._slots[context.key] = _Slot(index, context.kind)
+        slot = self._slots[context.key] = _Slot(index, context.kind, np.zeros((2, self._width)))
         self._relax(slot, 0.0)
         slot.evidence = sightings - 1
 
@@ -229,6 +269,7 @@ class RewardModel:
         self._covariance[:, :, span] *= kept
         self._covariance[:, span, span] += (1 - kept**2) * self._priors[slot.kind]
         slot.evidence *= kept
+        slot.tallies *= kept**3
 
     def _watch(self, seen: Sequence[tuple[_Slot, float]]) -> None:
         """Start over in any context whose rewards have fallen and stayed down.
@@ -246,7 +287,7 @@ class RewardModel:
                 for doubted in self._slots.values() if slot.kind == "all" else [slot]:
                     self._relax(doubted, _KEPT)
                     doubted.shortfall, doubted.usual_count = 0.0, 0
-                self._trust = (self._trust + 1 / _HYPOTHESES) / 2
+                self._trust = (self._trust + _FIRST_TRUST) / 2
 
     def _age(self) -> None:
         """`_relax` every context a little, in one pass."""
@@ -256,8 +297,14 @@ class RewardModel:
             span = self._span(slot)
             self._covariance[:, span, span] += (1 - self._fade**2) * self._priors[slot.kind]
             slot.evidence *= self._fade
+            slot.tallies *= self._fade**3
         self._covariance[:, : self._width, : self._width] += self._drift
         self._waiting = {key: count * self._fade for key, count in self._waiting.items()}
+
+
+def _state(contexts: Sequence[Context]) -> Context:
+    """Return the context whose tallies `Standout` reads: being stuck, or else the goal type."""
+    return next(c for kind in ("stuck", "goal") for c in contexts if c.kind == kind)
 
 
 def _pack(array: Floats) -> str:

@@ -23,14 +23,14 @@ from memcon_async.learning._paper import (
 )
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
 
-_PRIORS = {"noop": 0.28, "plan_only": 0.4}
+_PRIORS = {"noop": 0.28, "plan_only": 0.45, "plan": 0.58}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
     for action in (*PAPER_ACTIONS, PLAN_ONLY)
     if action.maintenance is None
 )
 _REWARD = Reward(pays_failing_fast=False)
-_VERSION = 1  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
+_VERSION = 2  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
 _SAMPLES = 256
 # Plain Thompson sampling explores too long for a few hundred tasks. Samples are drawn closer to
 # the mean, and moved up by a part of the standard deviation so that doubt still earns a try.

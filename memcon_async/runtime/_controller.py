@@ -8,7 +8,7 @@ from typing import Any
 
 from memcon_async.learning import Belief, Choice, Draw, Policy, Result, Situation
 from memcon_async.runtime._actor import Actor, Life, Pacer
-from memcon_async.storage import Entry, dumps
+from memcon_async.storage import Decision, Entry, dumps
 
 PENDING_EPISODES = 10_000
 """How many unfinished episodes' decisions are counted. The oldest go first."""
@@ -44,8 +44,10 @@ class Controller(Actor):
         self.pend(id, scope, situation, choice.action)
         return situation, tuple(self._policy.state(situation)), choice
 
-    def holds(self, drawn_in: Situation, now: Situation) -> bool:
-        return self._policy.holds(drawn_in, replace(now, task_number=self._finished + 1))
+    def standing(self, decisions: Sequence[Decision], now: Situation) -> Decision | None:
+        """Return the first of an agent's earlier decisions that the policy holds to."""
+        now = replace(now, task_number=self._finished + 1)
+        return next((d for d in decisions if self._policy.holds(d.situation, now)), None)
 
     def assess(self, draws: Sequence[Draw], result: Result) -> tuple[float, list[float]]:
         return self._policy.reward(result), self._policy.credit(draws, result)

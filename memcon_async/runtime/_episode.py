@@ -12,6 +12,7 @@ from memcon_async.errors import (
     MemConError,
     NotFoundError,
     RuntimeClosedError,
+    StoreError,
     StoreUnavailableError,
     UsageError,
 )
@@ -74,9 +75,7 @@ class Episode:
         agent, given = check.label("agent", agent), check.features(features)
         query = query and await self._core.life.compute(len(query), partial(clean, query))
         with self._core.episodes.use(self.id) as actor:
-            try:
-                await self._revive(actor)
-            except StoreUnavailableError:
+            if not await self._revive_in_time(actor):
                 return unavailable(self._core, self.id, self.scope, agent)
             return await recall(self._core, actor, query.strip() or actor.spec.task, agent, given)
 
@@ -157,6 +156,14 @@ class Episode:
                 await actor.settle()
         registry.put_away(actor)
 
+    async def _revive_in_time(self, actor: EpisodeActor) -> bool:
+        if actor.status is not None:
+            await self._revive(actor)
+        elif not self._core.writer.away:
+            with anyio.move_on_after(self._core.settings.timeout_s), suppress(StoreError):
+                await self._revive(actor)
+        return actor.status is not None
+
     async def _revive(self, actor: EpisodeActor) -> None:
         if actor.status is None:
             with suppress(NotFoundError):
@@ -187,6 +194,8 @@ class EpisodeBlock:
         traceback: TracebackType | None,
     ) -> None:
         self._current.__exit__(None, None, None)
+        if self._episode._core.writer.away:
+            return  # It is written when the store is back.
         with anyio.move_on_after(_LEAVE_TIMEOUT_S, shield=True):
             try:
                 await self._episode.flush()

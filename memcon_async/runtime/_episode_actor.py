@@ -200,19 +200,20 @@ class EpisodeActor(Actor):
         )
         stocked = state.size > 0 or core.fanout.capabilities.foreign
         options = core.options[stocked, plan is not None, bool(log.shown)]
-        last = log.decisions.get((agent, log.latest.get(agent, -1)))
-        # What was the only thing to do does not stand once there is a choice.
-        forced = last and len(core.actions) - len(last.same_as) == 1 < len(options.available)
         controller = core.controller
-        if (
-            last
-            and not forced
-            and await controller.ask(partial(controller.holds, last.situation, situation))
+        earlier = [
+            decision
+            for decision in reversed(log.recent(agent))
+            # What was the only thing to do does not stand once there is a choice.
+            if not len(core.actions) - len(decision.same_as) == 1 < len(options.available)
+        ]
+        if earlier and (
+            standing := await controller.ask(partial(controller.standing, earlier, situation))
         ):
-            self.note(("turn", (agent, query, last.number)))
-            return self._ticket(last, plan, held=True)
+            self.note(("turn", (agent, query, standing.number)))
+            return self._ticket(standing, plan, held=True)
         start = time.perf_counter()
-        number = max(log.latest.values(), default=-1) + 1
+        number = log.next_number
         rng = core.random(self.number, number)
         situation, key, choice = await controller.ask(
             partial(controller.decide, self.id, spec.scope, situation, options.available, rng)

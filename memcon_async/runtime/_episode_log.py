@@ -6,6 +6,8 @@ from typing import Any
 from memcon_async.memory import Step, is_thought
 from memcon_async.storage import Decision, decision_from
 
+_RECENT = 4
+
 Item = tuple[str, Any]
 """A kind, and JSON data: the arguments of the method below that has the kind's name."""
 
@@ -27,12 +29,13 @@ class EpisodeLog:
         self.held = 0
         self.places: set[str] = set()
         self.decisions: dict[tuple[str | None, int], Decision] = {}
-        self.latest: dict[str | None, int] = {}
+        self.next_number = 0
         self.turns: dict[tuple[str | None, str], Turn] = {}
         self.shown: dict[str, int] = {}
         """The id of everything recalled, and the first decision to recall it."""
         self.input_tokens = 0
         self.output_tokens = 0
+        self._recent: dict[str | None, list[int]] = {}
         self._last_actions: dict[str | None, tuple[str, bool]] = {}
 
     def apply(self, item: Item) -> None:
@@ -48,7 +51,13 @@ class EpisodeLog:
 
     def decided(self, decision: Decision) -> None:
         self.decisions[decision.agent, decision.number] = decision
-        self.latest[decision.agent] = decision.number
+        self.next_number = max(self.next_number, decision.number + 1)
+        numbers = [*self._recent.get(decision.agent, ()), decision.number]
+        self._recent[decision.agent] = numbers[-_RECENT:]
+
+    def recent(self, agent: str | None) -> list[Decision]:
+        """Return the agent's last few decisions, any of which may come to stand again."""
+        return [self.decisions[agent, number] for number in self._recent.get(agent, ())]
 
     def _step(
         self,

@@ -88,6 +88,9 @@ async def test_the_default_policy_holds_its_choice_until_the_agent_is_stuck(path
             assert [decision.recalls for decision in await memcon.explain(episode.id)] == [4]
             await episode.recall()
             assert [d.situation.stuck for d in await memcon.explain(episode.id)] == [False, True]
+            await episode.observe("west", "a door")
+            await episode.recall()
+            assert [decision.recalls for decision in await memcon.explain(episode.id)] == [5, 1]
 
 
 async def test_a_choice_forced_by_an_empty_memory_is_not_held(path):

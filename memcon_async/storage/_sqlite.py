@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -32,8 +33,9 @@ _CAUSES = {
 
 
 class _Sql:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, closing: threading.Event) -> None:
         self.connection = connection
+        self._closing = closing
 
     def rows(self, statement: str, *values: Any) -> list[Any]:
         return self.connection.execute(statement, values).fetchall()
@@ -58,7 +60,8 @@ class _Sql:
             try:
                 self.rows(statement)
             except sqlite3.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                late = time.monotonic() > deadline or self._closing.is_set()
+                if _code(error) != sqlite3.SQLITE_BUSY or late:
                     raise
                 time.sleep(0.001)
             else:
@@ -82,6 +85,7 @@ class SqliteDatabase:
         self._address = address
         self._connections: list[aiosqlite.Connection] = []
         self._durable = True
+        self._closing = threading.Event()
 
     def __str__(self) -> str:
         return self._address
@@ -144,6 +148,7 @@ class SqliteDatabase:
         return f"deleted text is still in the SQLite file or its log, so try again: {cause}"
 
     async def aclose(self) -> None:
+        self._closing.set()
         with anyio.CancelScope(shield=True):
             for connection in reversed(self._connections):
                 await connection.close()
@@ -180,7 +185,7 @@ class SqliteDatabase:
 
     async def _call(self, connection: aiosqlite.Connection, work: Callable[[_Sql], T]) -> T:
         try:
-            sql = _Sql(connection._conn)
+            sql = _Sql(connection._conn, self._closing)
         except ValueError:
             raise StoreError(f"{self._address} has been closed") from None
         try:

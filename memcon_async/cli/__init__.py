@@ -1,5 +1,8 @@
 """The `memcon` command."""
 
+import io
+import sys
+
 import typer
 
 from memcon_async.cli import _bench, _copy, _demo, _evaluate, _mcp, _report, _sim, _store
@@ -25,4 +28,6 @@ app.add_typer(_bench.bench, name="bench")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack what a user has stored.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app()

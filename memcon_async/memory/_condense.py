@@ -191,6 +191,8 @@ def _without_dead_ends(moves: list[Move], task_words: frozenset[str]) -> list[Mo
         things = move.act.things
         if move.look:
             found = [thing for thing in wanted if thing != things[0] and thing in move.reply]
+            if following.look and following.act.things != things:
+                found += [thing for thing in following.act.things if thing in move.reply]
             if not found and (things[0] not in following.act.things or _looks_again(kept, move)):
                 continue
             used = used or bool(found) or not following.look

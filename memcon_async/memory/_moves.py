@@ -10,6 +10,7 @@ from ._records import Step
 
 _FIRST_STEPS = 40
 _LAST_STEPS = 160
+_FINDING_STEPS = 3
 LONGEST_REPLY = 4000
 _LONGEST_STOCK_REPLY = 160
 
@@ -47,10 +48,12 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
     moves = [Move(step, parse(step.action), step.observation[:LONGEST_REPLY]) for step in steps]
     silent: list[Move] = []
     echoing: set[str] = set()
+    echoed: set[str] = set()
     for move in moves:
         act, reply = move.act, move.reply
         if not act.call and act.things and act.things[0] in reply:
             echoing.add(act.verb)
+            echoed.add(move.step.action)
             move.trouble = move.step.failed or "rror:" in reply[:40]
         else:
             silent.append(move)
@@ -59,7 +62,7 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
     if success and moves:
         moves[-1].trouble = moves[-1].step.failed
         silent = [move for move in silent if move.reply != moves[-1].reply or move.trouble]
-    _mark_stock_replies(silent, echoing)
+    _mark_stock_replies(silent, echoing, echoed)
 
     # An action that a refusal itself suggests, such as asking for help, is no part of the job.
     for refused, move in pairwise(moves):
@@ -80,29 +83,36 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
 
 
 def _looking_verbs(moves: list[Move]) -> set[str]:
-    """The verbs whose replies name other things, or use the words that lead up to those things.
+    """The verbs whose replies showed what the next steps acted on, or are worded like those.
 
-    So "you see a mug 1" shows that "you see nothing" also answers a look.
+    So "you see a mug 1", with the mug then taken, shows that "you see nothing" answers a look too.
     """
     single = [m for m in moves if len(m.act.things) == 1 and not (m.act.call or m.trouble)]
+    lookers = set(single)
     verbs: set[str] = set()
     phrase = ""
-    for move in single:
-        if move.act.verb not in verbs:
-            reply = move.reply.replace(move.act.things[0], "")
-            if other := NUMBERED.search(reply):
-                verbs.add(move.act.verb)
-                phrase = phrase or " ".join(reply[: other.start() + 1].split()[-4:-2])
+    handled: set[str] = set()
+    for place, move in enumerate(moves):
+        if not move.act.things or (thing := move.act.things[0]) in handled:
+            continue
+        handled.add(thing)
+        for earlier in moves[max(0, place - _FINDING_STEPS) : place]:
+            if thing in earlier.reply and earlier in lookers and earlier.act.things[0] not in thing:
+                verbs.add(earlier.act.verb)
+                reply = earlier.reply.replace(earlier.act.things[0], "")
+                if not phrase and (first := NUMBERED.search(reply)):
+                    phrase = " ".join(reply[: first.start() + 1].split()[-4:-2])
     if " " in phrase:
         verbs.update([move.act.verb for move in single if phrase in move.reply])
     return verbs
 
 
-def _mark_stock_replies(silent: list[Move], echoing: set[str]) -> None:
+def _mark_stock_replies(silent: list[Move], echoing: set[str], echoed: set[str]) -> None:
     """Find refusals by their form, in any language.
 
-    A reply is one if it ignores what was acted on where the same verb's other replies name it, or
-    if it is worded like a refusal and different verbs get the very same words.
+    A reply is suspect if it is worded like a refusal, or if it ignores what was acted on where the
+    same verb's other replies name it. It is a refusal if both hold, if the very same action also
+    got a reply that names it, or if different verbs get the very same words.
     """
     stock: set[str] = set()
     verbs: dict[str, str] = {}
@@ -110,10 +120,11 @@ def _mark_stock_replies(silent: list[Move], echoing: set[str]) -> None:
         act, reply = move.act, move.reply
         if not 0 < len(reply) <= _LONGEST_STOCK_REPLY or act.call:
             continue
-        if move.trouble and verbs.setdefault(reply, act.verb) != act.verb:
-            stock.add(reply)
-        elif act.things and act.verb in echoing and not NUMBERED.search(reply):
+        odd = bool(act.things) and act.verb in echoing and not NUMBERED.search(reply)
+        if odd and (move.trouble or move.step.action in echoed):
             move.trouble = move.void = True
+        if (odd or move.trouble) and verbs.setdefault(reply, act.verb) != act.verb:
+            stock.add(reply)
     for move in silent:
         if move.reply in stock:
             move.trouble = move.void = True

@@ -29,6 +29,17 @@ def test_a_tool_call_has_one_spelling():
     "taken",
     [
         chore(),
+        steps(
+            ("upgrade host 1", "host 1 is at version 2"),
+            ("upgrade host 2", "host 2 is at version 2"),
+            ("restart host 2", "ok"),
+        ),
+        steps(
+            ("go to room 2", "You see a button 2."),
+            ("press button 2", "You press the button 2. The door 1 opens."),
+            ("enter door 1", "Daylight."),
+        ),
+        steps(("push pin 1", "Click."), ("push pin 2", "The pin 2 clicks."), ("leave", "Bye.")),
         steps(("think: easy", "OK."), ("wave", "Hello.")),
         [Step(f"step {n}", "ok") for n in range(12)],
         steps(("go north", "A hall."), ("go east", "A den."), ("go north", "An exit.")),

@@ -14,6 +14,9 @@ from memcon_async.learning._policy import Action
 
 Floats = NDArray[np.floating[Any]]
 
+CEILING = 1.3
+"""The highest reward, on the paper's scale."""
+
 # Prior variances, in reward: of the common level, of the lead, and of an action about the level.
 _LEVEL, _LEAD, _RECALLING, _IDLE = 0.33**2, 0.14**2, 0.03**2, 0.12**2
 
@@ -27,6 +30,7 @@ class Standout:
         self._lead = 0.3 if stuck else 0.48
         self._odds = np.log([(4 if stuck else 0.01) if a.fresh else 1 for a in actions])
         self._expected = np.array([0.05 + action.prior / 2 for action in actions])
+        self._usual = self._expected.mean()
         self._own = np.array([_RECALLING if a.searches or a.plan else _IDLE for a in actions])
         self._identity = np.eye(len(actions))
 
@@ -39,7 +43,8 @@ class Standout:
 
         # For each action, supposing that it is the one: its lead, and how well that fits.
         lead_precision = 1 / _LEAD + weights * (1 - pull)
-        lead = (self._lead / _LEAD + excess - weights * level) / lead_precision
+        room = max(0.0, CEILING - self._usual - level)
+        lead = (min(self._lead, room) / _LEAD + excess - weights * level) / lead_precision
         fit = self._odds + 0.5 * (lead * lead * lead_precision - np.log(lead_precision))
         chance = np.exp(fit - fit.max())
         chance /= chance.sum()

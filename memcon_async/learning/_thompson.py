@@ -22,19 +22,22 @@ from memcon_async.learning._paper import (
     checked_number,
 )
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
+from memcon_async.learning._standout import CEILING
 
-_PRIORS = {"noop": 0.28, "plan_only": 0.45, "plan": 0.58}
+_PRIORS = {"noop": 0.28, "plan_only": 0.46, "plan": 0.58}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
     for action in (*PAPER_ACTIONS, PLAN_ONLY)
     if action.maintenance is None
 )
 _REWARD = Reward(pays_failing_fast=False)
-_VERSION = 2  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
+_VERSION = 3  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
 _SAMPLES = 256
 # Plain Thompson sampling explores too long for a few hundred tasks. Samples are drawn closer to
 # the mean, and moved up by a part of the standard deviation so that doubt still earns a try.
 _SPREAD, _OPTIMISM = 0.3, 1.0
+# Where the best action nearly always wins, there is little to gain and it explores less.
+_FULL_ROOM, _LEAST_ROOM = 0.65, 0.2
 _TOKEN_SCALE, _TOKEN_WINDOW = 250, 50
 _MAX_ROWS = 16
 
@@ -60,7 +63,7 @@ class ThompsonPolicy(Policy):
     def __init__(
         self,
         *,
-        token_cost: float = 0.06,
+        token_cost: float = 0.08,
         floor: float = 0.005,
         half_life: float = 5000,
         max_contexts: int = 48,
@@ -104,8 +107,9 @@ class ThompsonPolicy(Policy):
         names = [name for name in available if name in self._index] or list(self._index)
         indices = [self._index[name] for name in names]
         scores, covariance = self._values(situation)
-        hopes = scores + _OPTIMISM * np.sqrt(covariance.diagonal())
-        wins = self._wins(hopes, _SPREAD**2 * covariance, indices)
+        room = min(1.0, max(_LEAST_ROOM, (CEILING - scores.take(indices).max()) / _FULL_ROOM))
+        hopes = scores + room * _OPTIMISM * np.sqrt(covariance.diagonal())
+        wins = self._wins(hopes, (room * _SPREAD) ** 2 * covariance, indices)
         chances = (self._floor + (1 - self._floor * len(names)) * wins).tolist()
         return Choice(
             rng.choices(names, chances)[0],

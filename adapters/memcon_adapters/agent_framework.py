@@ -32,8 +32,9 @@ _Next = Callable[[], Awaitable[None]]
 
 
 def episode_id(response: AgentResponse[Any]) -> str | None:
-    """Return the id of a run's episode."""
-    return response.additional_properties.get(EPISODE_KEY)
+    """Return the id of the episode behind an agent's response, or a workflow's output."""
+    holders: list[AgentResponse[Any] | Message] = [response, *response.messages[-1:]]
+    return next(filter(None, (h.additional_properties.get(EPISODE_KEY) for h in holders)), None)
 
 
 class MemConProvider(ContextProvider):
@@ -67,6 +68,8 @@ class MemConProvider(ContextProvider):
             for content in message.contents
         )
         saved = state.get("paused") if answers or not task else None
+        for last in context.input_messages[-1:]:  # In a workflow, it is the previous agent's.
+            saved = saved or last.additional_properties.get(EPISODE_KEY)
         link = await self._binder.open(session, task, saved=saved)
         calls = _Calls(link, agent)
         context.metadata[EPISODE_KEY] = link
@@ -84,6 +87,8 @@ class MemConProvider(ContextProvider):
         if not isinstance(link, Link) or response is None:
             return
         response.additional_properties[EPISODE_KEY] = link.id
+        for last in response.messages[-1:]:
+            last.additional_properties[EPISODE_KEY] = link.id
         paused = response.user_input_requests or response.continuation_token
         state["paused"] = link.id if paused else None
         if not paused:

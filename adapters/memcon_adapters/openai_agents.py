@@ -95,7 +95,9 @@ class MemConRunner:
                 result = Runner.run_streamed(starting_agent, input, **recorder.arguments)
             setattr(result, EPISODE_KEY, recorder.link.id)
             yield result
-            if result.is_complete and result.run_loop_exception is None:
+            if error := result.run_loop_exception:
+                await recorder.blame(error)
+            elif result.is_complete and result.failure_stage is None:
                 await recorder.conclude(result)
 
     @asynccontextmanager
@@ -194,6 +196,13 @@ class _Recorder:
         self._errors: dict[object, str] = {}
         config, hooks = arguments.get("run_config") or {}, arguments.get("hooks")
         self._config: RunConfig = RunConfig(**config) if isinstance(config, dict) else config
+        outer = getattr(self._config.call_model_input_filter, "__self__", None)
+        if isinstance(outer, _Recorder):  # A tool passed on its own run's config.
+            self._config = replace(
+                self._config,
+                call_model_input_filter=outer._config.call_model_input_filter,
+                tool_error_formatter=outer._config.tool_error_formatter,
+            )
         self.arguments: dict[str, Any] = {
             **arguments,
             "hooks": hooks if isinstance(hooks, MemConHooks) else MemConHooks(hooks),
@@ -231,7 +240,7 @@ class _Recorder:
             agent, context.tool_name, context.tool_arguments, text, failed=error is not None
         )
 
-    async def blame(self, error: Exception) -> None:
+    async def blame(self, error: BaseException) -> None:
         """Observe the tool whose error ended the run. No hook fires for it, but it is named."""
         for call in self._running.values():
             named = getattr(error, "tool_name", None) == call.tool

@@ -16,7 +16,13 @@ try:
         WrapRunHandler,
         WrapToolExecuteHandler,
     )
-    from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution
+    from pydantic_ai.exceptions import (
+        ApprovalRequired,
+        CallDeferred,
+        SkipToolExecution,
+        ToolFailedError,
+        ToolRetryError,
+    )
     from pydantic_ai.messages import (
         InstructionPart,
         ModelMessage,
@@ -40,8 +46,8 @@ _PROVIDER_KEEPS_HISTORY = ("openai_previous_response_id", "openai_conversation_i
 
 
 def episode_id(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> str | None:
-    """Return the id of a run's episode. A streamed run has it once its block is left."""
-    return _saved_id(_last_exchange(result.all_messages())[0])
+    """Return the id of a run's episode."""
+    return _saved_id(result.all_messages())
 
 
 class MemConCapability(AbstractCapability[Any]):
@@ -74,7 +80,7 @@ class MemConCapability(AbstractCapability[Any]):
         self._waiting = {c.tool_call_id: c for c in calls if c.tool_call_id not in answered}
         asked = [part.content for part in since if isinstance(part, UserPromptPart)]
         prompt = ctx.prompt if ctx.prompt is not None else asked[-1] if asked else None
-        saved = _saved_id(response) if self._waiting or prompt is None else None
+        saved = _saved_id(ctx.messages) if self._waiting or prompt is None else None
         self._link = await self._binder.open(ctx, _prompt_text(prompt or ""), saved=saved)
         try:
             result = await handler()
@@ -93,6 +99,15 @@ class MemConCapability(AbstractCapability[Any]):
                 text = part.model_response_str(wrap_if_error=False)
                 call = self._waiting[part.tool_call_id]
                 await self._observe(ctx, call, text, failed=part.outcome != "success")
+        if ctx.messages:  # The history carries the id to the caller, and to a run that resumes.
+            last = ctx.messages[-1]
+            last.metadata = {**(last.metadata or {}), EPISODE_KEY: self._link.id}
+        return request_context
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # What is changed here is never stored. Each attempt at one step gets the same recall.
         messages = request_context.messages
         if not messages or not isinstance(messages[-1], ModelRequest):
             return request_context  # The model is to continue a response of its own.
@@ -104,7 +119,6 @@ class MemConCapability(AbstractCapability[Any]):
             parts = [*(parameters.instruction_parts or ()), InstructionPart(memory, dynamic=True)]
             parameters = replace(parameters, instruction_parts=parts)
             return replace(request_context, model_request_parameters=parameters)
-        # A new list, because what is appended to the given one is stored.
         request = ModelRequest([UserPromptPart(memory)])
         return replace(request_context, messages=[*messages, request])
 
@@ -112,8 +126,6 @@ class MemConCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         self._waiting = {call.tool_call_id: call for call in response.tool_calls}
-        # The history carries the id to a run that resumes this one.
-        response.metadata = {**(response.metadata or {}), EPISODE_KEY: self._link.id}
         await self._link.record_usage(response.usage.input_tokens, response.usage.output_tokens)
         return response
 
@@ -132,7 +144,8 @@ class MemConCapability(AbstractCapability[Any]):
         except (ApprovalRequired, CallDeferred, SkipToolExecution):
             raise
         except Exception as error:
-            await self._observe(ctx, call, error, failed=True)
+            told = isinstance(error, ToolRetryError | ToolFailedError)
+            await self._observe(ctx, call, str(error) if told else error, failed=True)
             raise
         await self._observe(ctx, call, _result_text(result), failed=False)
         return result
@@ -158,8 +171,9 @@ def _last_exchange(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | No
     return None, since
 
 
-def _saved_id(response: ModelResponse | None) -> str | None:
-    return (response.metadata or {}).get(EPISODE_KEY) if response else None
+def _saved_id(messages: Sequence[ModelMessage]) -> str | None:
+    notes = (message.metadata or {} for message in reversed(messages))
+    return next((note[EPISODE_KEY] for note in notes if EPISODE_KEY in note), None)
 
 
 def _prompt_text(prompt: str | Sequence[object]) -> str:

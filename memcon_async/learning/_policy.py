@@ -135,7 +135,10 @@ class Policy(ABC):
         return [self.reward(result)] * len(draws)
 
     def holds(self, drawn_in: Situation, now: Situation) -> bool:
-        """Whether an agent's last decision still stands, so that a recall needs no new one."""
+        """Whether an earlier decision stands here, so that a recall needs no new one.
+
+        It is asked of the agent's last four decisions, newest first.
+        """
         return False
 
     def learn(self, draws: Sequence[Draw], result: Result) -> None:  # noqa: B027

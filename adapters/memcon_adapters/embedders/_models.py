@@ -2,21 +2,27 @@
 
 import json
 import os
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import shake_128
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from memcon_adapters._worker import Worker
-from memcon_async import BackendError, BackendSetupError, MissingExtraError
+from memcon_async import BackendError, BackendSetupError, MissingExtraError, terms
 
 if TYPE_CHECKING:
     import httpx
     from fastembed import TextEmbedding
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
+_LETTER = re.compile(r"[^\W\d_]")
+_LATIN = re.compile("[\x00-\u024f\u1e00-\u1eff]+")
 _loading = threading.Lock()
 
 
@@ -55,7 +61,8 @@ class FastEmbedder(Shipped):
     """A local ONNX model, which is downloaded from Hugging Face on first use.
 
     Args:
-        model: Any that fastembed lists. The default is all-MiniLM-L6-v2, for English.
+        model: Any that fastembed lists. The default, all-MiniLM-L6-v2, knows only English,
+            so with it text in other scripts is matched by its words.
         min_score: The cosine below which the model's texts are unrelated.
         options: For `fastembed.TextEmbedding`, such as `cache_dir`, `specific_model_path` and
             `threads`, which is 1 by default so that the event loop keeps a core.
@@ -70,13 +77,18 @@ class FastEmbedder(Shipped):
         self._worker = Worker("embedder", threads=2)  # A query need not wait behind a backfill.
 
     async def embed(self, texts: Sequence[str]) -> Any:
-        return await self._worker.run(lambda: list((self._model or self._load()).embed(texts)))
+        return await self._worker.run(self._embed, texts)
 
     async def aclose(self) -> None:
         await self._worker.aclose()
 
+    def _embed(self, texts: Sequence[str]) -> list[Any]:
+        vectors = (self._model or self._load()).embed(texts)
+        return list(map(_with_words, texts, vectors) if self.name == _MINILM else vectors)
+
     def _load(self) -> "TextEmbedding":
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read on import.
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Its threads would never end.
         with _loading:
             import onnxruntime  # type: ignore[import-untyped]
             from fastembed import TextEmbedding
@@ -94,6 +106,22 @@ class FastEmbedder(Shipped):
                 )
             self._model = self._model or TextEmbedding(self.name, **self._options)
             return self._model
+
+
+def _with_words(text: str, vector: Any) -> Any:
+    """Mix in a hash of the text's terms, in the share of its letters that are not Latin.
+
+    To MiniLM any two Chinese or Russian sentences are as alike as two paraphrases in English.
+    """
+    unread = len(_LETTER.findall(_LATIN.sub("", text)))
+    if not unread:
+        return vector
+    share = unread / len(_LETTER.findall(text))
+    hashed = np.zeros(len(vector))
+    for term in terms(text):
+        bits = shake_128(term.encode()).digest(len(vector) // 8)
+        hashed += np.unpackbits(np.frombuffer(bits, np.uint8)) - 0.5
+    return (1 - share) * vector + share * hashed / (np.linalg.norm(hashed) or 1)
 
 
 class OpenAIEmbedder(Shipped):

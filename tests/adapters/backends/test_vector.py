@@ -40,6 +40,16 @@ async def test_finds_a_paraphrase_that_shares_no_word(start, minilm, tmp_path):
         assert await tasks(memcon, paraphrase) == []
 
 
+async def test_the_default_model_does_not_confuse_texts_in_other_scripts(start, minilm):
+    stored = {"杯子": "先清洗杯子再放进柜子", "чашку": "помой чашку и поставь её в шкаф"}
+    async with start(minilm) as memcon:
+        await memcon.import_episodes(map(run, stored.values()))
+        for word, text in stored.items():
+            assert await tasks(memcon, word) == [text]
+        for unrelated in ("明天的股票价格", "завтра подать налоговую декларацию"):
+            assert await tasks(memcon, unrelated) == []
+
+
 async def test_a_text_is_embedded_once_in_batches_and_not_after_a_restart(start):
     first, second = WordEmbedder(), WordEmbedder()
     texts = [f"restart server {number}" for number in range(100)]

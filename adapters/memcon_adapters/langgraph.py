@@ -157,7 +157,7 @@ class LangGraphBackend(Backend):
         return await self._store.asearch(namespace, limit=limit, refresh_ttl=False)
 
     async def _ranked(
-        self, namespace: Namespace, text: str, limit: int, page: list[object]
+        self, namespace: Namespace, text: str, limit: int, page: Sequence[object]
     ) -> list[tuple[Item, float]]:
         """Return the best items of exactly this namespace, given a first page of `limit`."""
         asked = limit
@@ -170,9 +170,7 @@ class LangGraphBackend(Backend):
                 break
             # The store ignored the query, or namespaces below this one took the places.
             asked = _ALL if last is None else asked * 8
-            page = list(
-                await self._store.asearch(namespace, query=text, limit=asked, refresh_ttl=False)
-            )
+            page = await self._store.asearch(namespace, query=text, limit=asked, refresh_ttl=False)
         ranked: list[tuple[Item, float]] = [
             (item, item.score)
             for item in exact

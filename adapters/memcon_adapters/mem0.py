@@ -24,7 +24,7 @@ from memcon_async import (
 )
 
 try:
-    from mem0 import AsyncMemory  # type: ignore[import-untyped]
+    from mem0 import AsyncMemory
 except ImportError as error:
     raise MissingExtraError("Mem0Backend", "mem0") from error
 

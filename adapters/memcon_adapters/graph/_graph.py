@@ -166,18 +166,12 @@ class Graph:
         cypher = "CREATE (:Task {key: $key, scope: $scope, terms: $terms})"
         self._run(cypher, key=task, scope=scope.key, terms=_stored(words))
         for other in scope.tasks.nearest(words, _LINKS):
-            self._run(
-                "MATCH (a:Task {key: $a}), (b:Task {key: $b}) "
-                "CREATE (a)-[:LIKE {weight: $weight}]->(b)",
-                a=task,
-                b=other,
-                weight=_overlap(words, scope.tasks.terms[other]),
-            )
+            self._link(task, "LIKE", other, _overlap(words, scope.tasks.terms[other]))
         scope.tasks.add(task, words)
         for insight in scope.insights.nearest(words, _LINKS):
             if not scope.facts[insight].sources:
                 weight = _overlap(words, scope.insights.terms[insight])
-                self._support(task, insight, _WORD_LINK * weight)
+                self._link(task, "SUPPORTS", insight, _WORD_LINK * weight)
 
     def _add_insight(self, scope: Scope, insight: Memory) -> None:
         key, words, facts = scope.node(insight.id), terms(insight.text), Facts.of(insight)
@@ -189,14 +183,26 @@ class Graph:
         self._run(cypher, key=key, scope=scope.key, terms=_stored(words), facts=facts.json())
         scope.insights.add(key, words)
         scope.note(key, facts)
-        for source in facts.sources:
-            for (task,) in self._run(_TASK_OF, key=scope.node(source)):
-                self._support(task, key, 1.0)
+        backing = (self._run(_TASK_OF, key=scope.node(source)) for source in facts.sources)
+        for task in dict.fromkeys(task for rows in backing for (task,) in rows):
+            self._link(task, "SUPPORTS", key, 1.0)
         if not facts.sources:
             for task in scope.tasks.nearest(words, _LINKS):
-                self._support(task, key, _WORD_LINK * _overlap(words, scope.tasks.terms[task]))
+                weight = _overlap(words, scope.tasks.terms[task])
+                self._link(task, "SUPPORTS", key, _WORD_LINK * weight)
+
+    def _link(self, task: str, link: str, key: str, weight: float) -> None:
+        table = "Task" if link == "LIKE" else "Insight"
+        self._run(
+            f"MATCH (t:Task {{key: $task}}), (n:{table} {{key: $key}}) "
+            f"CREATE (t)-[:{link} {{weight: $weight}}]->(n)",
+            task=task,
+            key=key,
+            weight=weight,
+        )
 
     def _support(self, task: str, insight: str, weight: float) -> None:
+        """Make or strengthen a link that may be there already, which costs more than `_link`."""
         self._run(
             "MATCH (t:Task {key: $task}), (i:Insight {key: $insight}) "
             "MERGE (t)-[l:SUPPORTS]->(i) ON CREATE SET l.weight = $weight "

@@ -183,7 +183,7 @@ class BackendContract:
             assert not any(state.failures for state in (await rig.memcon.health()).backends)
 
     async def test_is_backfilled_and_restarts(self, make_backend: Make, tmp_path: Path) -> None:
-        ids = set()
+        ids: set[str] = set()
         for make, task in ((BuiltinBackend, _MUG), (make_backend, _RINSE)) * 2:
             async with _open(make, tmp_path) as rig:
                 ids.add(await rig.run(f"{task} {len(ids)}"))

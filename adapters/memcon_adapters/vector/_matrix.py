@@ -86,7 +86,7 @@ class Matrix:
             here = places == block
             coarse, fine = np.einsum("pij,j->pi", planes[:, offsets[here]], vector)
             cosines[here] = (coarse + fine / _FINE) * scales[offsets[here]]
-        groups = []
+        groups: list[tuple[list[str], float]] = []
         for cosine, row in sorted(zip(cosines.tolist(), rows.tolist(), strict=True), reverse=True):
             if cosine < min_score or len(groups) == limit:
                 break

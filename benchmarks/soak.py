@@ -1,6 +1,6 @@
 """Several processes on one store: under load, killed, and with the server crashing.
 
-    python -m benchmarks.soak {together,kill,restart,unfinished} STORE
+    python -m benchmarks.soak {together,ceiling,kill,restart,unfinished} STORE
 
 STORE is `sqlite` or `postgres` for a throwaway store, or the address of a new one to fill with
 made-up episodes. Each run prints its figures as JSON, and fails if a promise was broken.
@@ -107,11 +107,11 @@ def wait_until(holds: Callable[[], object], workers: list[Any]) -> None:
         time.sleep(0.02)
 
 
-async def audit(store: str, log: Path, policies: list[Any], policy: str = "thompson") -> int:
+async def audit(store: str, log: Path, policies: list[Any]) -> int:
     """Check the store against what the workers were told, and return its finished episodes."""
     rebuilt = ThompsonPolicy()
     finished: Counter[str] = Counter()
-    async with MemCon.open(store, create=False, policy=policy) as memcon:
+    async with MemCon.open(store, create=False) as memcon:
         async for episode in memcon.history():
             finished[episode.id] += 1
             rebuilt.learn([draw for draw in episode.draws if draw.teaches], episode.result)
@@ -125,16 +125,13 @@ async def audit(store: str, log: Path, policies: list[Any], policy: str = "thomp
     require(set(finished) == set(noted(log, "acknowledged")), "no acknowledged episode is lost")
     require(counted == finished.total() == len(finished), "each episode is counted once")
     require(runs == {id: (STEPS, succeeds(id)) for id in finished}, "each run is stored whole")
-    if policy == "thompson":
-        same = {json.dumps(learned, sort_keys=True) for learned in (*policies, rebuilt.dump())}
-        require(len(same) == 1, "every policy equals the one rebuilt from the journal")
+    same = {json.dumps(learned, sort_keys=True) for learned in (*policies, rebuilt.dump())}
+    require(len(same) == 1, "every policy equals the one rebuilt from the journal")
     return counted
 
 
-async def _share(
-    store: str, policy: str, count: int | None, log: Path, meet: Any, stop: Any, out: Path
-) -> None:
-    async with MemCon.open(store, policy=policy) as memcon:
+async def _share(store: str, count: int | None, log: Path, meet: Any, stop: Any, out: Path) -> None:
+    async with MemCon.open(store) as memcon:
         await asyncio.to_thread(meet.wait)
         start = time.monotonic()
         turns = iter(stop.is_set, True) if count is None else iter(range(count))
@@ -146,12 +143,12 @@ async def _share(
 
 
 def _load(
-    store: str, policy: str, counts: list[Any], meanwhile: Callable[[Callable[[], None]], None]
+    store: str, counts: list[Any], meanwhile: Callable[[Callable[[], None]], None]
 ) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         log, meet, stop = Path(folder, "log"), PROCESSES.Barrier(len(counts)), PROCESSES.Event()
         outs = [Path(folder, str(n)) for n in range(len(counts))]
-        each = [(store, policy, n, log, meet, stop, o) for n, o in zip(counts, outs, strict=True)]
+        each = [(store, n, log, meet, stop, o) for n, o in zip(counts, outs, strict=True)]
         with processes(_share, each) as workers:
 
             def progress() -> None:
@@ -162,7 +159,7 @@ def _load(
             stop.set()
             wait_until(lambda: all(worker.exitcode == 0 for worker in workers), workers)
         seconds, policies = zip(*(json.loads(out.read_text()) for out in outs), strict=True)
-        finished = asyncio.run(audit(store, log, list(policies), policy))
+        finished = asyncio.run(audit(store, log, list(policies)))
         return {
             "processes": len(counts),
             "finished": finished,
@@ -172,14 +169,55 @@ def _load(
         }
 
 
-def together(
-    store: str, episodes: int = 10_000, workers: int = 4, policy: str = "thompson"
-) -> dict[str, Any]:
+def together(store: str, episodes: int = 10_000, workers: int = 4) -> dict[str, Any]:
     """Processes create one store at once, and each keeps 64 episodes in flight."""
     counts = [len(range(n, episodes, workers)) for n in range(workers)]
-    figures = _load(store, policy, counts, lambda _: None)
+    figures = _load(store, counts, lambda _: None)
     require(figures["finished"] == episodes, "every episode finishes")
     return figures
+
+
+def ceiling(store: str, episodes: int = 4000, workers: int = 2) -> dict[str, Any]:
+    """Measure `together`, then how fast a process that slept through it takes the episodes in.
+
+    Every process must take in every episode, so no number of them can go faster than that.
+    """
+
+    async def catch_up() -> tuple[float, float]:
+        start, cpu = time.monotonic(), time.process_time()
+        await sleeper.sync()
+        return time.monotonic() - start, time.process_time() - cpu
+
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        sleeper = runner.run(stack.enter_async_context(MemCon.open(store)))
+        try:
+            runner.run(sleeper.plans())  # Now it holds the scope, and so keeps its index.
+            figures = together(store, episodes, workers)
+            seconds, cpu_seconds = runner.run(catch_up())
+            delays_s = runner.run(_delays(sleeper, store))
+        finally:
+            runner.run(stack.aclose())
+    return figures | {
+        "followed_per_s": round(episodes / seconds),
+        "followed_per_cpu_s": round(episodes / cpu_seconds),
+        "longest_delay_ms": round(1000 * max(delays_s)),
+    }
+
+
+async def _delays(reader: MemCon, store: str) -> list[float]:
+    """Return how long each of 20 lessons took to be found by another runtime."""
+    delays_s = []
+    async with MemCon.open(store, policy="fixed:noop") as writer:
+        for n in range(20):
+            await writer.remember(f"parcel{n}", scope="delays")
+            start = time.monotonic()
+            for _ in itertools.count():
+                if f"parcel{n}" in (await reader.search(f"parcel{n}", scope="delays")).text:
+                    break
+                await asyncio.sleep(0.002)
+            delays_s.append(time.monotonic() - start)
+    return delays_s
 
 
 def restart(store: str, server: Any, rounds: int = 20, workers: int = 4) -> dict[str, Any]:
@@ -193,7 +231,7 @@ def restart(store: str, server: Any, rounds: int = 20, workers: int = 4) -> dict
             server.start()
         progress()
 
-    return {"restarts": rounds} | _load(store, "thompson", [None] * workers, disturb)
+    return {"restarts": rounds} | _load(store, [None] * workers, disturb)
 
 
 async def _victim(store: str, log: Path) -> None:
@@ -276,12 +314,11 @@ async def unfinished(store: str, episodes: int = 100_000, *, block: bool) -> dic
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", choices=["together", "kill", "restart", "unfinished"])
+    parser.add_argument("run", choices=["together", "ceiling", "kill", "restart", "unfinished"])
     parser.add_argument("store")
-    parser.add_argument("--episodes", type=int, help="for together and unfinished")
-    parser.add_argument("--workers", type=int, help="for together and restart")
+    parser.add_argument("--episodes", type=int, help="for together, ceiling and unfinished")
+    parser.add_argument("--workers", type=int, help="for together, ceiling and restart")
     parser.add_argument("--rounds", type=int, help="for kill and restart")
-    parser.add_argument("--policy", help="for together")
     parser.add_argument("--no-block", action="store_true", help="for unfinished: use `begin`")
     given = vars(parser.parse_args())
     run, store, no_block = given.pop("run"), given.pop("store"), given.pop("no_block")
@@ -301,7 +338,9 @@ def main() -> None:
         elif run == "restart":
             figures = restart(store, server, **options)
         else:
-            figures = {"together": together, "kill": kill}[run](store, **options)
+            figures = {"together": together, "ceiling": ceiling, "kill": kill}[run](
+                store, **options
+            )
     print(json.dumps(figures | {"load_average": round(os.getloadavg()[0], 1)}))
 
 

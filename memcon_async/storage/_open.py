@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Wider than what is valid: taken for a path, a mistyped URL would be quoted in errors.
 _POSTGRES = re.compile(
-    r"^\W*postgres(ql)?(\+\w+)?:|(^|\s)(password|dbname)\s*=|^(\w+/)?/?[^/\\:]+:[^/\\]+@",
+    r"^\W*postgres(ql)?(\+\w+)?:|(^|\s)(password|dbname)\s*=|^[^/\\:]+:[^/\\]+@",
     re.IGNORECASE,
 )
 

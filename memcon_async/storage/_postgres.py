@@ -124,6 +124,13 @@ class PostgresDatabase:
         if not found:
             self._create(sql)
         migrate(sql, found, key="BIGINT PRIMARY KEY")
+        # The planner's statistics would keep samples of users' text after it was erased.
+        for table, column in sql.rows(
+            "SELECT table_name::text, column_name::text FROM information_schema.columns "
+            "WHERE table_schema = ? AND column_name IN ('spec', 'summary', 'body')",
+            self._schema,
+        ):
+            sql.queue(f"ALTER TABLE {table} ALTER {column} SET STATISTICS 0")
         sql.queue("UPDATE memcon_format SET format = ?", len(MIGRATIONS))
         sql.run("COMMIT")
 

@@ -184,6 +184,21 @@ async def test_a_silent_server_fails_every_waiting_call_together(memcon, proxy, 
     await episode.finish(success=True)
 
 
+async def test_agents_do_not_wait_for_a_server_known_to_be_silent(memcon, proxy):
+    async with memcon.episode("dry the mug") as put_away:
+        pass
+    await go_down(proxy, memcon)
+    proxy.refusing, proxy.silent = False, True
+    with anyio.fail_after(1.5) as scope:  # An attempt to connect takes 2 s.
+        async with memcon.episode("fill the mug") as episode:
+            await episode.observe("pour", "")
+        assert (await put_away.recall()).degraded
+    assert not scope.cancel_called
+    proxy.up()
+    proxy.cut()
+    await reachable(memcon)
+
+
 async def test_closing_does_not_wait_for_a_silent_server(proxy, postgres_url):
     threads = set(threading.enumerate())
     database = await open_database(proxy.through(postgres_url), create=True)

@@ -114,6 +114,17 @@ async def test_a_database_that_cannot_hold_every_script_is_refused(postgres):
     assert "UTF8" in await refusal(postgres.url(database="latin"), StoreError)
 
 
+async def test_erased_text_is_not_kept_in_the_planner_s_statistics(postgres):
+    async with MemCon.open(postgres.url("sampled")) as memcon:
+        for n in range(3):
+            await play(memcon, f"feed zebra {n}", "hay")
+        postgres.sql("ANALYZE sampled.episodes, sampled.memories")
+        await memcon.erase("default")
+    kept = postgres.sql("SELECT pg_stats::text FROM pg_stats WHERE schemaname = 'sampled'")
+    assert kept
+    assert "zebra" not in str(kept)
+
+
 async def test_a_commit_wakes_the_others_before_they_poll(postgres_url, monkeypatch):
     def append(sql):
         txn = Transaction(sql)

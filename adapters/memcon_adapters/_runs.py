@@ -267,7 +267,7 @@ def as_text(value: object) -> str:
         return f"{type(value).__name__}: {value}"
     try:
         return json.dumps(value, ensure_ascii=False, default=_jsonable)
-    except (TypeError, ValueError):
+    except Exception:  # The value's own serializers may raise anything.
         return str(value)
 
 

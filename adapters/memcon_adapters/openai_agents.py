@@ -297,8 +297,14 @@ def _task(input: str | list[Any]) -> str:
 
 def _output_text(output: object) -> str:
     """Spell a result, with a mark in the place of each image or file."""
-    kinds = ("text", "image", "file", "input_text", "input_image", "input_file")
     blocks = [_fields(item) for item in (output if isinstance(output, list) else [output])]
-    if blocks and all(block.get("type") in (*kinds, "computer_screenshot") for block in blocks):
-        return blocks_text(blocks)
-    return as_text(output)
+    return blocks_text(blocks) if blocks and all(map(_is_block, blocks)) else as_text(output)
+
+
+def _is_block(fields: Mapping[str, Any]) -> bool:
+    """Tell the SDK's content blocks from a tool's own data that happens to have a `type`."""
+    kind = str(fields.get("type")).removeprefix("input_")
+    if kind == "text":
+        return "text" in fields
+    has_file = not fields.keys().isdisjoint(("image_url", "file_id", "file_data", "file_url"))
+    return has_file and kind in ("image", "file", "computer_screenshot")

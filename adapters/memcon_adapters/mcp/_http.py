@@ -28,7 +28,7 @@ def listen(
     _require_tokens(host, tokens)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.create_server((host, port), family=family)
-    # Accepted sockets inherit this. Without it, each reply waits 40 ms for a delayed ACK.
+    # Accepted sockets inherit this. Without it, a reply can wait for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

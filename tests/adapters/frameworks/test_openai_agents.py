@@ -1,7 +1,15 @@
 from dataclasses import replace
 
 import pytest
-from agents import Agent, RunConfig, RunState, UserError, function_tool
+from agents import (
+    Agent,
+    RunConfig,
+    RunState,
+    ToolOutputImage,
+    ToolOutputText,
+    UserError,
+    function_tool,
+)
 from agents.lifecycle import RunHooksBase
 from agents.tool_context import ToolContext
 
@@ -68,6 +76,23 @@ async def test_a_tool_error_that_ends_the_run_is_a_failed_step(memcon, stream):
         await rig.run(TASK, stream=stream)
     [step] = await steps_of(memcon, begun[0].id)
     assert (step["action"], step["failed"]) == ("crash({})", True)
+
+
+@pytest.mark.parametrize(
+    ("output", "stored"),
+    [
+        ([ToolOutputText(text="see"), ToolOutputImage(image_url="data:,")], "see\n[image]"),
+        ({"type": "file", "name": "a.txt"}, '{"type": "file", "name": "a.txt"}'),
+    ],
+)
+async def test_a_picture_leaves_a_mark_and_data_is_kept_whole(memcon, output, stored):
+    async def show():
+        return output
+
+    clerk = agent("clerk", Script([call("show")]), tools=[function_tool(show)])
+    result = await MemConRunner(memcon, scope="shop").run(clerk, TASK)
+    [step] = await steps_of(memcon, episode_id(result))
+    assert step["observation"] == stored
 
 
 async def test_a_call_to_an_unknown_tool_is_a_failed_step(memcon):

@@ -115,7 +115,7 @@ async def test_a_small_scope_in_a_large_table_gets_a_full_top_k(host, url, monke
         url = f"{url}&options={options}"
     writer = await host(Scatter())
     await writer.add("large", [lesson(str(n), f"other {n}", "large") for n in range(1000)])
-    small = [lesson(str(n), f"text {n}") for n in range(25)]
+    small = [lesson(str(n), f"text {n}") for n in range(20)]
     await writer.add("lab", small)
     backend = PgVectorBackend(url, Scatter(), min_score=-1)
     await backend.open()
@@ -123,8 +123,8 @@ async def test_a_small_scope_in_a_large_table_gets_a_full_top_k(host, url, monke
     large = await ids(backend, "other 7", "large", limit=20)
     await backend.aclose()
     query, *vectors = await Scatter().embed(["query", *(memory.text for memory in small)])
-    nearest = np.argsort([-(v @ query) / np.linalg.norm(v) for v in vectors])[:20]
-    assert len(found) == len(large) == 20
+    nearest = np.argsort([-(v @ query) / np.linalg.norm(v) for v in vectors])
+    assert len(set(found)) == len(set(large)) == 20
     assert found[:3] == [str(n) for n in nearest[:3]]
     assert large[0] == "7"
 

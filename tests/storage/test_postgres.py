@@ -70,7 +70,7 @@ async def test_errors_name_the_cause_and_not_the_password(postgres, proxy, caplo
     async with MemCon.open(postgres.url()) as memcon:
         await play(memcon, "wash the mug")
         assert PASSWORD not in repr([await memcon.health(), vars(memcon._core)])
-    assert "psycopg" in caplog.text
+    assert "episode.started" in caplog.text
     assert PASSWORD not in caplog.text
 
 

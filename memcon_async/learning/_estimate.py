@@ -107,7 +107,8 @@ class Estimator:
         else:
             rate = min(1.0, sums.successes / sums.weights)
             tokens = sums.tokens / sums.weights
-            return Estimate(action, rate, *wilson(rate, size), tokens, *counts, None)
+            low, high = wilson(rate, size)
+            return Estimate(action, rate, low, high, tokens, *counts, None)
         return Estimate(action, None, None, None, None, *counts, reason)
 
 

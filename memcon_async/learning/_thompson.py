@@ -12,7 +12,7 @@ import numpy as np
 from memcon_async.errors import UsageError
 from memcon_async.learning._contexts import GOAL_PREFIX, Contexts, discrete_state
 from memcon_async.learning._fingerprint import fingerprint
-from memcon_async.learning._model import Floats, RewardModel
+from memcon_async.learning._model import RewardModel
 from memcon_async.learning._paper import (
     PAPER_ACTIONS,
     PAPER_REWARD,
@@ -22,7 +22,7 @@ from memcon_async.learning._paper import (
     checked_number,
 )
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
-from memcon_async.learning._standout import CEILING
+from memcon_async.learning._standout import CEILING, Floats
 
 _PRIORS = {"noop": 0.28, "plan_only": 0.46, "plan": 0.58}
 THOMPSON_ACTIONS = tuple(

@@ -9,13 +9,13 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import anyio
+import structlog
 
 from memcon_async import Event, MemCon
 
 _BATCH = 256
 _WAIT_S = 0.005
-
-log = logging.getLogger("memcon_async")
+_LOGGER = "memcon_async"
 
 
 @asynccontextmanager
@@ -78,7 +78,10 @@ class _Worker(threading.Thread):
 
     def warn(self, name: str, **fields: str) -> None:
         fields["sink"] = self._sink
-        log.warning("%s %r", name, fields, extra={"memcon": fields})
+        if structlog.is_configured():  # Unconfigured, it would print to standard output.
+            structlog.get_logger(_LOGGER).warning(name, **fields)
+        else:
+            logging.getLogger(_LOGGER).warning("%s %r", name, fields, extra={"memcon": fields})
 
     def run(self) -> None:
         failing = ended = False

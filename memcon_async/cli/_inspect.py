@@ -179,9 +179,11 @@ def search(
     """Find runs and insights with the built-in backend. The policy learns nothing from it."""
 
     async def command() -> None:
-        # A prompt's budget would hide matches from someone who is looking for one to retire.
-        async with existing(store, token_budget=2**31) as memcon:
-            found = await memcon.search(query, scope=scope, top_k=top_k, insight_k=top_k)
+        async with existing(store) as memcon:
+            # A prompt's budget would hide matches from someone who is looking for one to retire.
+            found = await memcon.search(
+                query, scope=scope, top_k=top_k, insight_k=top_k, token_budget=2**31
+            )
         if as_json:
             insights = [{"id": insight.id, "text": insight.text} for insight in found.insights]
             print_json({"experiences": found.experiences, "insights": insights})

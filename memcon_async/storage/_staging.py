@@ -54,25 +54,30 @@ def publish(txn: Transaction, batch: str, scope: str, expected: int) -> int:
         batch,
     )
     # A run without an id is known if the scope has as many copies as the batch has had so far.
+    # Other writers wait for this. So the choice is made on narrow rows, and then the wide ones are
+    # copied in order, which spares the table random inserts.
     added = sql.run(
         """
         INSERT INTO memories
-        SELECT ? + s.n, s.id, s.scope, s.kind, s.digest, s.created_at, s.archived, s.copies,
-               s.summary, s.body
-        FROM (
-            SELECT n, row_number() OVER (PARTITION BY id ORDER BY n) AS of_id,
-                   row_number() OVER (PARTITION BY digest ORDER BY n) AS of_content
-            FROM staged WHERE batch = ?
-        ) nth
-        JOIN staged s ON s.batch = ? AND s.n = nth.n
-        LEFT JOIN (SELECT digest, count(*) AS copies FROM memories WHERE scope = ? AND digest IN (
-            SELECT digest FROM staged WHERE batch = ?
-        ) GROUP BY digest) known ON known.digest = s.digest
-        WHERE nth.of_id = 1
-          AND NOT EXISTS (SELECT 1 FROM memories m WHERE m.id = s.id)
-          AND NOT EXISTS (SELECT 1 FROM episodes e WHERE e.id = s.id)
-          AND CASE WHEN s.kind = 'insight' THEN nth.of_content = 1 AND known.copies IS NULL
-                   ELSE s.spare_id IS NOT NULL OR nth.of_content > coalesce(known.copies, 0) END
+        SELECT ? + n, id, scope, kind, digest, created_at, archived, copies, summary, body
+        FROM staged WHERE batch = ? AND n IN (
+            SELECT s.n FROM (
+                SELECT n, id, spare_id, kind, digest,
+                       row_number() OVER (PARTITION BY id ORDER BY n) AS of_id,
+                       row_number() OVER (PARTITION BY digest ORDER BY n) AS of_content
+                FROM staged WHERE batch = ?
+            ) s
+            LEFT JOIN (
+                SELECT digest, count(*) AS copies FROM memories
+                WHERE scope = ? AND digest IN (SELECT digest FROM staged WHERE batch = ?)
+                GROUP BY digest
+            ) known ON known.digest = s.digest
+            WHERE s.of_id = 1
+              AND NOT EXISTS (SELECT 1 FROM memories m WHERE m.id = s.id)
+              AND NOT EXISTS (SELECT 1 FROM episodes e WHERE e.id = s.id)
+              AND CASE WHEN s.kind = 'insight' THEN s.of_content = 1 AND known.copies IS NULL
+                       ELSE s.spare_id IS NOT NULL OR s.of_content > coalesce(known.copies, 0) END
+        )
         """,
         *(txn.seq, batch, batch, scope, batch),
     )

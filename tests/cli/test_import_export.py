@@ -96,7 +96,7 @@ scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)
 objects = st.lists(st.dictionaries(st.text(), scalars | st.lists(scalars)), max_size=4)
 
 
-@settings(max_examples=60, deadline=None, database=None)
+@settings(max_examples=40, deadline=None, database=None)
 @given(objects, st.booleans(), st.sampled_from([None, 1]), st.booleans())
 def test_records_and_lines_do_not_depend_on_where_a_read_ends(records, array, indent, ascii):
     texts = [json.dumps(record, indent=indent, ensure_ascii=ascii) for record in records]

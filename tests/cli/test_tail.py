@@ -97,6 +97,28 @@ async def test_another_process_sees_a_decision_before_its_episode_ends(path):
     assert (tail.returncode, rest) == (0, (b"", b""))
 
 
+async def test_it_waits_through_an_outage(postgres, postgres_url):
+    async with MemCon.open(postgres_url):
+        pass
+    tail = await asyncio.create_subprocess_exec(
+        *PROGRAM, "tail", postgres_url, "--json", stdout=PIPE, stderr=PIPE
+    )
+    try:
+        with anyio.fail_after(120):
+            assert b"Following" in await tail.stderr.readline()
+            postgres.stop()
+            try:
+                assert b"Waiting for the store" in await tail.stderr.readline()
+            finally:
+                postgres.start()
+            async with MemCon.open(postgres_url) as memcon:
+                await play(memcon, "wash the mug", id="after")
+            assert json.loads(await tail.stdout.readline())["episode_id"] == "after"
+    finally:
+        tail.send_signal(signal.SIGINT)
+        await tail.communicate()
+
+
 async def test_it_begins_with_the_last_decisions_in_order(path):
     async with MemCon.open(path) as memcon:
         for id in "abc":

@@ -16,6 +16,7 @@ from memcon_async.errors import MemConError, RuntimeClosedError
 T = TypeVar("T")
 
 _SLICE_S = 0.001
+_SHORTCUTS = 32
 _HEAVY_CHARACTERS = 100_000
 
 _caller: ContextVar[Context | None] = ContextVar("memcon_caller", default=None)
@@ -49,8 +50,11 @@ class Life:
         except RuntimeClosedError:
             pass
         except Exception as error:
-            self.cause = self.cause or error
-            self.stop()
+            self.fail(error)
+
+    def fail(self, bug: Exception) -> None:
+        self.cause = self.cause or bug
+        self.stop()
 
     async def compute(self, characters: int, work: Callable[[], T]) -> T:
         """Do some work on text, off the event loop if there is much of it."""
@@ -105,19 +109,24 @@ class Mailbox:
     def __init__(self, life: Life, capacity: int) -> None:
         self.drained = anyio.Event()
         self._in_hand: list[Request] = []
+        self._unanswered: set[Request] = set()
         self._life = life
         self._send, self._receive = anyio.create_memory_object_stream[Request](capacity)
 
     async def post(self, work: Any) -> Request:
         """Wait for room. From then on the work is done even if the caller is cancelled."""
         request = Request(work)
+        self._unanswered.add(request)
         try:
             try:
                 self._send.send_nowait(request)
             except anyio.WouldBlock:
                 await self._send.send(request)
-        except (anyio.ClosedResourceError, anyio.BrokenResourceError):
-            raise self._life.error() from self._life.cause
+        except BaseException as error:
+            self._unanswered.discard(request)
+            if isinstance(error, anyio.ClosedResourceError | anyio.BrokenResourceError):
+                raise self._life.error() from self._life.cause
+            raise
         return request
 
     async def call(self, work: Any) -> Any:
@@ -130,9 +139,7 @@ class Mailbox:
     @property
     def depth(self) -> int:
         """The requests that are waiting to get in, queued or in hand."""
-        queued = self._send.statistics()
-        in_hand = sum(not request.done.is_set() for request in self._in_hand)
-        return in_hand + queued.current_buffer_used + queued.tasks_waiting_send
+        return len(self._unanswered)
 
     def close(self) -> None:
         """Take no more requests. The actor ends once it has answered those that it has."""
@@ -143,7 +150,9 @@ class Mailbox:
         try:
             async for first in self._receive:
                 self._in_hand = [first, *self._take(most - 1)]
+                self._unanswered.update(self._in_hand)  # Its caller may be gone.
                 await handle(self._in_hand)
+                self._unanswered.difference_update(self._in_hand)
                 self._in_hand = []
         except Exception as error:
             self._life.cause = self._life.cause or error
@@ -153,6 +162,7 @@ class Mailbox:
                 if not request.done.is_set():
                     request.error = self._life.error()
                     request.done.set()
+            self._unanswered.clear()
             self._send.close()
             self._receive.close()
             self.drained.set()
@@ -173,6 +183,25 @@ class Actor:
     def __init__(self, life: Life, capacity: int) -> None:
         life.spawn(lambda: self.mailbox.serve(self._handle, 1))
         self.mailbox = Mailbox(life, capacity)
+        self._life = life
+        self._shortcuts = 0
+
+    async def do(self, work: Callable[[], T]) -> T:
+        """Like `ask`, for work that never waits: an idle actor lets the caller do it on the spot.
+
+        That keeps the order of requests and saves two turns of the loop. Now and then the work is
+        queued all the same, so that a caller in a tight loop lets other tasks run.
+        """
+        self._shortcuts += 1
+        if self.mailbox.depth or not self._life.running or self._shortcuts % _SHORTCUTS == 0:
+            return await self.ask(work)
+        try:
+            return work()
+        except MemConError:
+            raise
+        except Exception as error:
+            self._life.fail(error)
+            raise self._life.error() from error
 
     @overload
     async def ask(self, work: Callable[[], Awaitable[T]]) -> T: ...

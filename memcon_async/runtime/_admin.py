@@ -52,7 +52,7 @@ def health(core: Core) -> Health:
         mailboxes={
             "controller": core.controller.mailbox.depth,
             "journal": core.writer.mailbox.depth,
-            "episodes": sum(actor.mailbox.depth for actor in actors if actor.users),
+            "episodes": sum(actor.mailbox.depth for actor in actors),
         },
         dropped_events=core.events.dropped,
         backends=(*builtin, *(follower.health() for follower in core.followers)),

@@ -15,7 +15,7 @@ PENDING_EPISODES = 10_000
 
 
 class Controller(Actor):
-    """Every method runs inside the actor, by way of `ask`."""
+    """Every method runs inside the actor, by way of `ask` or `do`."""
 
     def __init__(self, life: Life, capacity: int, policy: Policy) -> None:
         super().__init__(life, capacity)

@@ -109,7 +109,7 @@ class Episode:
         texts = await self._core.life.compute(size, lambda: (clean(action), clean(observation)))
         with self._core.episodes.use(self.id) as actor:
             await self._revive(actor)
-            await actor.ask(partial(actor.observe, *texts, *rest, step_id=step_id))
+            await actor.do(partial(actor.observe, *texts, *rest, step_id=step_id))
 
     async def record_usage(self, *, input_tokens: int = 0, output_tokens: int = 0) -> None:
         """Add a model call's tokens, as its provider counted them, to the episode's."""
@@ -119,7 +119,7 @@ class Episode:
         )
         with self._core.episodes.use(self.id) as actor:
             await self._revive(actor)
-            await actor.ask(partial(actor.note, ("usage", usage)))
+            await actor.do(partial(actor.note, ("usage", usage)))
 
     async def finish(self, *, success: bool, score: float | None = None) -> Outcome:
         """Commit the outcome and the run, and teach the policy.
@@ -151,7 +151,7 @@ class Episode:
             return
         with registry.use(self.id) as actor:
             if actor.mailbox.depth or actor.status == "open":
-                await actor.ask(lambda: None)  # What was accepted earlier is now in the log.
+                await actor.do(lambda: None)  # What was accepted earlier is now in the log.
                 await actor.flush(durable=True)
                 await actor.settle()
         registry.put_away(actor)

@@ -49,7 +49,7 @@ class Ticket:
 
 
 class EpisodeActor(Actor):
-    """Its coroutines and `observe` and `note` run inside the actor, by way of `ask`."""
+    """Its coroutines and `observe` and `note` run inside the actor, by way of `ask` or `do`."""
 
     spec: episodes.Spec
 
@@ -208,7 +208,7 @@ class EpisodeActor(Actor):
             if not len(core.actions) - len(decision.same_as) == 1 < len(options.available)
         ]
         if earlier and (
-            standing := await controller.ask(partial(controller.standing, earlier, situation))
+            standing := await controller.do(partial(controller.standing, earlier, situation))
         ):
             self.note(("turn", (agent, query, standing.number)))
             return self._ticket(standing, plan, held=True)
@@ -298,7 +298,7 @@ class EpisodeActor(Actor):
         core, log, spec = self._core, self._log, self.spec
         result = Result(success, log.physical_steps, spec.max_steps, score)
         draws = [decision.draw for decision in log.decisions.values() if decision.teaches]
-        reward, credits = await core.controller.ask(partial(core.controller.assess, draws, result))
+        reward, credits = await core.controller.do(partial(core.controller.assess, draws, result))
         credit = iter(credits)
         decisions = tuple(
             replace(decision, credit=next(credit)) if decision.teaches else decision

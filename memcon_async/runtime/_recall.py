@@ -6,6 +6,7 @@ So agents that share an episode wait for a slow backend side by side, not one af
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from memcon_async.backends import Query
-from memcon_async.errors import StoreError
+from memcon_async.errors import EpisodeClosedError, StoreError
 from memcon_async.learning import Action
 from memcon_async.memory import Hit, Memory, Plan, Recall, clean, estimate_tokens, render
 from memcon_async.runtime import _checks as check
@@ -74,9 +75,10 @@ async def recall(
     unsupported = action.maintenance and not core.fanout.capabilities.maintenance
     reason = UNSUPPORTED if unsupported else None
     served = (ids, result.tokens, retrieved.failed, retrieved.answered, reason)
-    await actor.mailbox.post(
-        partial(actor.note, ("recall", (agent, digest, decision.number, *served)))
-    )
+    note = partial(actor.note, ("recall", (agent, digest, decision.number, *served)))
+    # Behind another agent's `finish`, which may be slow, the note is only left in the mailbox.
+    with suppress(EpisodeClosedError):
+        await (actor.mailbox.post if actor.mailbox.depth else actor.do)(note)
     emit(
         **decision_fields(decision),
         holdout=False,

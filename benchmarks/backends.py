@@ -105,6 +105,6 @@ if __name__ == "__main__":
     commands.add_parser("fanout", help="one backend of 100 ms against three")
     games = commands.add_parser("alfworld", help="warm ALFWorld on each backend")
     games.add_argument("--data", type=Path, required=True)
-    games.add_argument("--seeds", type=int, default=8)
+    games.add_argument("--seeds", type=int, default=6)
     given = parser.parse_args()
     asyncio.run(fanout() if given.command == "fanout" else alfworld(given.data, given.seeds))

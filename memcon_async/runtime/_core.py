@@ -160,7 +160,7 @@ class Core:
         await self.episodes.drain()
         with anyio.move_on_after(_BACKEND_DRAIN_S):
             await self.idle()
-            await reach_all(self.followers, self.writer.cursor, _BACKEND_DRAIN_S)
+        await reach_all(self.followers, self.writer.cursor, _BACKEND_DRAIN_S)
         if not self.writer.away:
             with suppress(StoreError):  # A snapshot only saves time.
                 await self._snapshot(closing=True)

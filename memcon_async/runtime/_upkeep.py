@@ -119,7 +119,7 @@ class Upkeep:
 
         async def ask(link: Link) -> None:
             try:
-                with anyio.fail_after(_BACKEND_TIMEOUT_S):
+                with link.calling(_BACKEND_TIMEOUT_S):
                     proposals.extend(await link.backend.duplicates(scope, _MOST_ARCHIVED))
             except Exception as error:
                 link.report("consolidate", error, scope)

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from memcon_async import MemCon, RandomPolicy
 from memcon_async.cli import app
 from memcon_async.cli.report import gather, render
+from tests.postgres import PASSWORD
 from tests.runtime.helpers import play
 
 
@@ -103,6 +104,14 @@ async def test_holds_no_erased_text_nor_that_of_an_id_used_again_elsewhere(path)
     assert "erased or pruned" in section(page, "episodes")
     assert "teapot" not in page
     assert "zebra" not in page
+
+
+async def test_reads_postgresql_and_keeps_its_password_off_the_page(postgres_url):
+    async with MemCon.open(postgres_url) as memcon:
+        await wash(memcon)
+    page = await page_of(postgres_url)
+    assert "wash the mug" in page
+    assert PASSWORD not in page
 
 
 async def test_an_inferred_goal_type_is_shown_by_an_example(path):

@@ -33,7 +33,7 @@ class Server:
             self._user = {"user": "nobody", "group": 65534, "extra_groups": []}
             shutil.chown(folder, "nobody")
 
-    def create(self):
+    def create(self, *, fsync):
         (self.folder / "password").write_text(PASSWORD)
         (self.folder / "password").chmod(0o644)
         options = "-D data -U memcon -A scram-sha-256 --pwfile password -E UTF8 --locale C -N"
@@ -41,7 +41,7 @@ class Server:
         with (self.folder / "data" / "postgresql.conf").open("a") as settings:
             settings.write(
                 f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
-                "unix_socket_directories = ''\n"
+                f"unix_socket_directories = ''\nfsync = {fsync}\n"
             )
 
     def start(self):
@@ -75,11 +75,11 @@ class Server:
 
 
 @contextmanager
-def running_server():
+def running_server(*, fsync=True):
     # Not under pytest's folder, which no other user may enter.
     with tempfile.TemporaryDirectory(prefix="memcon-pg-") as folder:
         server = Server(Path(folder))
-        server.create()
+        server.create(fsync=fsync)
         server.start()
         try:
             yield server
@@ -92,7 +92,7 @@ def running_server():
 def postgres(need):
     """A server for this test process. A test that stops it must start it again."""
     need(programs(), "PostgreSQL is absent: put the folder of its initdb on PATH")
-    with running_server() as server:
+    with running_server(fsync=False) as server:  # Only a power cut would tell the difference.
         yield server
 
 

@@ -191,8 +191,12 @@ class Shelf:
                 return HINT, plan
         return HINT, None
 
-    def select(self, hits: Sequence[Hit], k: int, rng: Random) -> list[str]:
-        """The ids of the `k` hits most worth recalling, best first and without copies."""
+    def select(self, hits: Sequence[Hit], k: int, rng: Random, task: str = "") -> list[str]:
+        """The ids of the `k` hits most worth recalling, best first and without copies.
+
+        Given a `task` whose inferred goal type has successes, those count twice as much as others.
+        """
+        goal = self._inferred(task) if task else 0
         ledger = self._ledger
         # Comparing a run with its plan can only lower it, so that waits until it could be chosen.
         ranked: list[tuple[float, int, int, int | None]] = []
@@ -204,6 +208,8 @@ class Shelf:
                     ranked.append((-hit.score, place, group, None))
             elif not ledger.flags[row] & ARCHIVED:
                 weight, retry = ledger.weight(row, rng)
+                if goal in self._books and ledger.goal[row] != goal:
+                    weight /= 2
                 unchecked = None if retry or not ledger.goal[row] else row
                 ranked.append((-hit.score * weight, place, ledger.group[row], unchecked))
         heapify(ranked)

@@ -44,6 +44,14 @@ def test_select_prefers_a_run_that_keeps_to_the_plan(shelf):
     assert shelf.select(hits("messy", "a"), 1, Random(0)) == ["a"]
 
 
+def test_select_prefers_the_goal_type_of_a_given_task(shelf):
+    finish(shelf, run("put a clean mug in the cabinet", chore(verb="clean"), id="clean"))
+    finish(shelf, run("put a hot egg in the bin", chore("egg", "bin", verb="heat"), id="hot"))
+    found = [Hit("clean", "episode", 1.0), Hit("hot", "episode", 0.7)]
+    assert shelf.select(found, 1, Random(0)) == ["clean"]
+    assert shelf.select(found, 1, Random(0), "put a hot mug in the cabinet") == ["hot"]
+
+
 def test_foreign_hits_pass_unless_they_copy_ours(shelf):
     learn(shelf, "Rinse first.")
     found = [Hit("Rinse first.", "insight", 1), Hit("x", "insight", 0.9, "rinse  FIRST.")]

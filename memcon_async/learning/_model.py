@@ -54,6 +54,7 @@ _FADE_EVERY = 16
 _DRIFT = 1 / 15_000  # Variance an episode in whether memory helps at all: its content changes.
 # Page's CUSUM test for rewards that have fallen, in standard deviations, and what an alarm keeps.
 _SLACK, _ALARM, _KEPT, _USUAL_WINDOW = 0.2, 14.0, 0.35, 100
+_SETTLING = 80  # Episodes after a start in which a fall is more likely our own exploring.
 # The first contexts enter at once. Later ones must recur, so that one-off ids take no room.
 _OPEN_SLOTS, _SIGHTINGS, _MAX_WAITING = 16, 2.5, 512
 
@@ -68,12 +69,12 @@ class _Slot:
     usual_count: int = 0
     shortfall: float = 0.0
 
-    def surprise(self, reward: float) -> float:
+    def surprise(self, reward: float, noise: float) -> float:
         """Return how far a reward is above this context's usual one, and count it in."""
         gap, count = reward - self.usual, self.usual_count
         self.usual_count = min(count + 1, _USUAL_WINDOW)
         self.usual += gap / self.usual_count
-        return gap * math.sqrt(count / (count + 1) / _NOISE)
+        return gap * math.sqrt(count / (count + 1) / max(_NOISE, noise))
 
 
 class RewardModel:
@@ -276,12 +277,14 @@ class RewardModel:
 
         The model's own errors would show that too briefly, as it soon comes to expect less.
         """
-        surprises = [(slot, slot.surprise(reward)) for slot, reward in seen]
+        surprises = [(slot, slot.surprise(reward, self._noise)) for slot, reward in seen]
         # The whole is judged goal type by goal type, so that a run of hard ones is no alarm.
         for_goal = next((surprise for slot, surprise in surprises if slot.kind == "goal"), None)
         for slot, surprise in surprises:
             if slot.kind == "all" and for_goal is not None:
                 surprise = for_goal
+            if slot.usual_count < _SETTLING:
+                continue
             slot.shortfall = max(0.0, slot.shortfall - surprise - _SLACK)
             if slot.shortfall > _ALARM:
                 for doubted in self._slots.values() if slot.kind == "all" else [slot]:

@@ -1,5 +1,7 @@
 """The ladybug file: its schema, its transactions, and rewriting it without what was deleted."""
 
+import re
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -17,7 +19,7 @@ _NODES = {
     "Insight": ("key", "scope", "terms", "facts"),
 }
 _LINKS = {"LIKE": ("Task", "Task"), "RAN": ("Task", "Run"), "SUPPORTS": ("Task", "Insight")}
-_ROWS_A_COPY = 20_000
+_WILDCARDS = re.compile(r"[][*\\]")
 
 
 def _connect(path: Path, held: ExitStack) -> ladybug.Connection:
@@ -34,6 +36,11 @@ def _run(connection: ladybug.Connection, cypher: str, **values: Any) -> list[Any
     assert isinstance(result, ladybug.QueryResult)
     with closing(result):
         return result.get_all()
+
+
+def _literal(path: str) -> str:
+    """Quote a file's name, which cannot be a parameter."""
+    return "'" + path.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
 def _create_tables(connection: ladybug.Connection) -> None:
@@ -62,7 +69,7 @@ class Database:
         try:
             if not self.run("CALL show_tables() RETURN name"):
                 _create_tables(self._connected())
-            rows = self.run("MATCH (s:State) RETURN s.store, s.seq")
+            rows = self.run("MATCH (s:State {key: 'position'}) RETURN s.store, s.seq")
         except RuntimeError as error:
             raise unreadable(self._path, error) from error
         return Position(rows[0][0], int(rows[0][1])) if rows else None
@@ -92,38 +99,46 @@ class Database:
                 self.run("ROLLBACK")
             raise
 
+    def note_deletion(self, scope: str) -> None:
+        self.run("MERGE (:State {key: $scope})", scope=scope)
+
+    def holds_deleted(self, scope: str) -> bool:
+        """Whether any of the scope has been deleted since the last rewrite."""
+        return bool(self.run("MATCH (s:State {key: $scope}) RETURN s.key", scope=scope))
+
     def rewrite(self, without_scope: str = "") -> None:
         """Replace the file by a copy, since ladybug leaves deleted values in its pages."""
-        self._delete_copy()
-        with ExitStack() as held:
-            copy = _connect(self._copy, held)
-            _create_tables(copy)
-            for table, names in _NODES.items():
-                kept = "$scope <> a.key" if table == "State" else "$scope <> a.scope"
-                columns = [f"a.{name}" for name in names]
-                self._transfer(copy, table, f"(a:{table}) WHERE {kept}", columns, without_scope)
-            for table, (start, end) in _LINKS.items():
-                pattern = f"(a:{start})-[l:{table}]->(b:{end}) WHERE $scope <> a.scope"
-                self._transfer(copy, table, pattern, ["a.key", "b.key", "l.weight"], without_scope)
-            _run(copy, "CHECKPOINT")
-        self.run("CHECKPOINT")
-        self._disconnect()
-        if Path(f"{self._path}.wal").exists():
-            raise BackendError("ladybug did not close its log, so its file cannot be replaced")
-        self._copy.replace(self._path)
+        try:
+            with ExitStack() as held:
+                self._fill(_connect(self._copy, held), without_scope)
+            self.run("CHECKPOINT")
+            self._disconnect()
+            if Path(f"{self._path}.wal").exists():
+                raise BackendError("ladybug did not close its log, so its file cannot be replaced")
+            self._copy.replace(self._path)
+        finally:
+            self._delete_copy()
 
-    def _transfer(
-        self, copy: ladybug.Connection, table: str, pattern: str, columns: list[str], scope: str
-    ) -> None:
-        cypher = f"MATCH {pattern} RETURN {', '.join(columns)}"
-        result = self._connected().execute(cypher, {"scope": scope})
-        assert isinstance(result, ladybug.QueryResult)
-        names = [f"c{number}" for number in range(len(columns))]
-        fields = ", ".join(f"row.{name}" for name in names)
-        with closing(result):
-            while some := result.get_n(_ROWS_A_COPY):
-                rows = [dict(zip(names, row, strict=True)) for row in some]
-                _run(copy, f"COPY {table} FROM (UNWIND $rows AS row RETURN {fields})", rows=rows)
+    def _fill(self, copy: ladybug.Connection, without_scope: str) -> None:
+        _create_tables(copy)
+        for table, names in _NODES.items():
+            kept = "a.key = 'position'" if table == "State" else "a.scope <> $scope"
+            columns = ", ".join(f"a.{name}" for name in names)
+            rows = f"MATCH (a:{table}) WHERE {kept} RETURN {columns}"
+            self._transfer(copy, table, rows, without_scope)
+        for table, (start, end) in _LINKS.items():
+            pattern = f"(a:{start})-[l:{table}]->(b:{end}) WHERE a.scope <> $scope"
+            rows = f"MATCH {pattern} RETURN a.key, b.key, l.weight"
+            self._transfer(copy, table, rows, without_scope)
+        _run(copy, "CHECKPOINT")
+
+    def _transfer(self, copy: ladybug.Connection, table: str, rows: str, scope: str) -> None:
+        """Go through a file, since a second `COPY` from parameters crashes ladybug's process."""
+        file = f"{self._copy.as_posix()}.{uuid.uuid4().hex}.parquet"
+        values = {"scope": scope} if "$scope" in rows else {}
+        self.run(f"COPY ({rows}) TO {_literal(file)}", **values)
+        # To read, ladybug takes a pattern. The file's random name keeps it from matching another.
+        _run(copy, f"COPY {table} FROM {_literal(_WILDCARDS.sub('?', file))}")
 
     def _connected(self) -> ladybug.Connection:
         if self._connection is None:

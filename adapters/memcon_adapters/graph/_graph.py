@@ -70,12 +70,16 @@ class Graph:
         return self._scope(name).duplicates(limit)
 
     def erase(self, name: str) -> None:
-        self._scopes.pop(name, None)
-        self._database.rewrite(without_scope=digest(name))
+        """Rewrite only if there is something to clear, as a backfill meets every old erasure."""
+        scope = self._scope(name)
+        del self._scopes[name]
+        if scope.tasks.terms or scope.facts or self._database.holds_deleted(scope.key):
+            self._database.rewrite(without_scope=scope.key)
 
     def scrub(self, name: str) -> None:
         self._scopes.pop(name, None)
-        self._database.rewrite()
+        if self._database.holds_deleted(digest(name)):
+            self._database.rewrite()
 
     def search(self, query: Query) -> list[Hit]:
         """Return the matches, and what lies within `hops` links of them. A run is no hop."""
@@ -215,8 +219,10 @@ class Graph:
     def _remove(self, scope: Scope, key: str) -> None:
         if scope.facts.pop(key, None):
             scope.insights.remove(key)
+            self._database.note_deletion(scope.key)
             self._run("MATCH (i:Insight {key: $key}) DETACH DELETE i", key=key)
         for (task,) in self._run(_TASK_OF, key=key):
+            self._database.note_deletion(scope.key)
             self._run("MATCH (r:Run {key: $key}) DETACH DELETE r", key=key)
             if not self._run(f"{_RUNS}1", key=task):
                 scope.tasks.remove(task)

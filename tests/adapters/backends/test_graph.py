@@ -1,8 +1,10 @@
 import random
+from contextlib import closing
 
 import pytest
 
 from memcon_adapters.graph import GraphBackend
+from memcon_adapters.graph._database import Database
 from memcon_adapters.testing import BackendContract
 from memcon_async import MemCon, Memory, Merge, Query
 from tests.adapters.backends.support import lessons, run, tasks
@@ -47,6 +49,8 @@ async def test_each_hop_reaches_one_link_further_even_after_a_rewrite(start, tmp
                 reached = await tasks(memcon, "kettle", hops=hops)
                 assert reached == [KETTLE, WINDOWS, MIRRORS][: hops + 1]
             assert await tasks(memcon, "sunlight", hops=1) == [WINDOWS]
+            await memcon.remember("soon gone", scope="another scope")
+            await memcon.sync()
             await memcon.erase("another scope")
 
 
@@ -89,6 +93,35 @@ async def test_consolidation_merges_insights_and_their_links(start, tmp_path):
         (archived,) = [record async for record in memcon.export() if record["archived"]]
         await memcon.restore(archived["id"])
         assert await lessons(memcon, "door") == {*copies, *others}
+
+
+def test_a_large_graph_survives_a_rewrite(tmp_path):
+    database = Database(tmp_path / "odd [*?\\]" / "graph.lbug")
+    database.open()
+    with closing(database):
+        database.run(
+            "UNWIND range(1, 41000) AS i "
+            "CREATE (:Run {key: cast(i, 'STRING'), scope: cast(i % 1000, 'STRING'), place: '1'})"
+        )
+        database.rewrite(without_scope="7")
+        assert database.run("MATCH (r:Run) RETURN count(*)") == [[41000 - 41]]
+    assert {file.suffix for file in tmp_path.glob("*/*")} <= {".lbug", ".lock"}
+
+
+async def test_the_file_is_rewritten_only_if_it_holds_what_was_erased(start, tmp_path):
+    file = tmp_path / "graph" / "graph.lbug"
+    async with start() as memcon:
+        lesson = await memcon.remember("quokka")
+        await memcon.sync()
+        await memcon.retire(lesson.id)
+    async with start() as memcon:
+        before = file.stat().st_ino
+        await memcon.erase("never used")
+        await memcon.prune(older_than_s=1, scope="never used")
+        assert file.stat().st_ino == before
+        await memcon.erase("default")
+        assert file.stat().st_ino != before
+        assert not any(b"quokka" in path.read_bytes() for path in file.parent.iterdir())
 
 
 async def test_any_order_of_writes_leaves_exactly_the_live_memories(tmp_path):

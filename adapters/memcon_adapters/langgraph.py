@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
+from itertools import zip_longest
 
 from memcon_adapters._ranking import Kind, best, query_limits, share_out
 from memcon_adapters._worker import Worker
@@ -96,13 +97,13 @@ class LangGraphBackend(Backend):
     async def add(self, scope: str, memories: Sequence[Memory]) -> None:
         places = {(self._ours(scope, m.kind), m.id): {"text": m.text} for m in memories}
         known = await self._store.abatch([GetOp(*place) for place in places])
-        await self._store.abatch(
-            [
-                PutOp(*place, value, index=["text"])
-                for (place, value), item in zip(places.items(), known, strict=True)
-                if not (isinstance(item, Item) and item.value == value)
-            ]
-        )
+        by_text: dict[str, list[PutOp]] = {}
+        for (place, value), item in zip(places.items(), known, strict=True):
+            if not (isinstance(item, Item) and item.value == value):
+                by_text.setdefault(value["text"], []).append(PutOp(*place, value, index=["text"]))
+        # An indexed InMemoryStore refuses a batch that holds one text twice.
+        for batch in zip_longest(*by_text.values()):
+            await self._store.abatch([put for put in batch if put is not None])
 
     async def remove(self, scope: str, ids: Sequence[str]) -> None:
         namespaces = [self._ours(scope, kind) for kind in _KINDS]

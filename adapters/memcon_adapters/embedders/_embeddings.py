@@ -1,5 +1,6 @@
 """An embedder as a backend needs it: batched, cached, checked, and tied to the stored vectors."""
 
+import inspect
 import json
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -106,7 +107,13 @@ class Embeddings:
 
     async def _embed(self, texts: Sequence[str]) -> Vectors:
         cut = (text.encode(errors="replace")[:_TEXT_BYTES] for text in texts)
-        answer = await self._embedder.embed([text.decode(errors="ignore") for text in cut])
+        call = self._embedder.embed([text.decode(errors="ignore") for text in cut])
+        if not inspect.isawaitable(call):
+            raise BackendSetupError(
+                f"`embed` of the embedder {self._embedder.name!r} must be async: "
+                "run a blocking model with `await asyncio.to_thread(...)`"
+            )
+        answer = await call
         try:
             vectors = np.array(list(answer), np.float64)
         except (TypeError, ValueError):

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _LETTER = re.compile(r"[^\W\d_]")
 _LATIN = re.compile("[\x00-\u024f\u1e00-\u1eff]+")
+_TOO_LARGE = (400, 413, 422)
+_SHORT_CHARACTERS = 128
 _loading = threading.Lock()
 
 
@@ -127,6 +129,8 @@ def _with_words(text: str, vector: Any) -> Any:
 class OpenAIEmbedder(Shipped):
     """Any endpoint that speaks OpenAI's `/embeddings`, as Ollama's and vLLM's do.
 
+    A batch that it refuses is split, and a long text that it refuses is halved until it fits.
+
     Args:
         base_url: The default is `OPENAI_BASE_URL`, or else OpenAI's.
         api_key: The default is `OPENAI_API_KEY`, unless `base_url` is given.
@@ -160,6 +164,11 @@ class OpenAIEmbedder(Shipped):
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         client = self._client or await self._worker.run(self._connect)
         response = await client.post(self._url, json={**self._body, "input": list(texts)})
+        if response.status_code in _TOO_LARGE:  # Servers differ in their limits, and hide them.
+            if half := len(texts) // 2:
+                return await self.embed(texts[:half]) + await self.embed(texts[half:])
+            if texts and len(texts[0]) > _SHORT_CHARACTERS:
+                return await self.embed([texts[0][: len(texts[0]) // 2]])
         # The reply's body is left out of errors, as it may quote the input.
         problem = f"the endpoint of the embedder {self.name!r} answered {response.status_code}"
         if response.status_code in (401, 403, 404):

@@ -9,7 +9,14 @@ import pytest
 from memcon_adapters.embedders import Embeddings, FastEmbedder, OpenAIEmbedder
 from memcon_adapters.vector import VectorBackend
 from memcon_async import BackendError, BackendSetupError, MemCon
-from tests.adapters.backends.support import WordEmbedder, lessons, our_threads, word_vector
+from tests.adapters.backends.support import (
+    WordEmbedder,
+    lessons,
+    our_threads,
+    run,
+    tasks,
+    word_vector,
+)
 
 
 class Endpoint(BaseHTTPRequestHandler):
@@ -18,7 +25,7 @@ class Endpoint(BaseHTTPRequestHandler):
         self.server.seen.append((self.path, self.headers["Authorization"], body))
         rows = [{"index": i, "embedding": word_vector(t)} for i, t in enumerate(body["input"])]
         reply = self.server.reply or json.dumps({"data": rows[::-1]}).encode()
-        self.send_response(self.server.status)
+        self.send_response(self.server.status if self.server.takes(body["input"]) else 400)
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
         self.wfile.write(reply)
@@ -31,6 +38,7 @@ class Endpoint(BaseHTTPRequestHandler):
 def endpoint():
     with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
         server.seen, server.status, server.reply = [], 200, None
+        server.takes = all
         server.url = f"http://127.0.0.1:{server.server_port}/v1/"
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
@@ -61,8 +69,32 @@ async def test_an_openai_endpoint_serves_the_vector_backend(endpoint, tmp_path):
     assert our_threads() == before
 
 
+async def test_an_endpoint_with_low_limits_is_held_up_by_no_text(endpoint, tmp_path):
+    endpoint.takes = lambda texts: len(texts) <= 3 and all(0 < len(t) <= 500 for t in texts)
+    backend = VectorBackend(tmp_path, OpenAIEmbedder(base_url=endpoint.url))
+    async with MemCon.open(":memory:", backends=[backend], timeout_s=30) as memcon:
+        long = "descale the kettle " * 100
+        await memcon.import_episodes(map(run, [long, "file taxes", *"bcdefg"]))
+        assert await tasks(memcon, "taxes") == ["file taxes"]
+        assert [task[:18] for task in await tasks(memcon, long)] == [long[:18]]
+        async with memcon.episode((await memcon.search("taxes")).text) as pasted:
+            await pasted.finish(success=True)  # Cleaning has left it no task.
+        await memcon.remember("rinse mugs")
+        assert await lessons(memcon, "mugs") == {"rinse mugs"}
+
+
+async def test_an_embedder_that_is_not_async_is_refused():
+    class Blocking(WordEmbedder):
+        def embed(self, texts):
+            return [word_vector(text) for text in texts]
+
+    with pytest.raises(BackendSetupError, match="must be async"):
+        await opened(Blocking())
+
+
 @pytest.mark.parametrize(
-    ("status", "error"), [(401, BackendSetupError), (429, BackendError), (200, BackendError)]
+    ("status", "error"),
+    [(401, BackendSetupError), (400, BackendError), (429, BackendError), (200, BackendError)],
 )
 async def test_an_endpoints_errors_are_sorted_by_remedy(endpoint, monkeypatch, status, error):
     monkeypatch.setenv("OPENAI_API_KEY", "for another host")

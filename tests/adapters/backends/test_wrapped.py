@@ -121,6 +121,12 @@ async def test_langgraphs_own_items_are_recalled_and_kept(langgraph, words, tmp_
     assert len(await langgraph.asearch(("memories",), limit=100)) == 62
 
 
+async def test_runs_of_one_task_can_be_written_together(langgraph):
+    async with MemCon.open(":memory:", backends=[LangGraphBackend(langgraph)]) as memcon:
+        await memcon.import_episodes([run("brew tea"), run("brew tea", success=False)])
+        assert await tasks(memcon, "brew tea") == ["brew tea"] * 2
+
+
 async def test_following_again_after_a_crash_adds_and_embeds_nothing(mem0, memory, words):
     backend = mem0.Mem0Backend(memory)
     async with MemCon.open(":memory:", backends=[backend]) as memcon:

@@ -1,7 +1,10 @@
 """`memcon mcp`."""
 
+import asyncio
+import os
 import signal
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -57,7 +60,15 @@ def mcp(
         opening = MemCon.open(store, policy=policy, token_budget=token_budget)
         if not http:
             async with opening as memcon:
-                return await adapter.create_server(memcon, scopes=scope).run_stdio_async()
+                server = adapter.create_server(memcon, scopes=scope)
+                serving = asyncio.create_task(server.run_stdio_async())
+                stopped = asyncio.Event()
+                serving.add_done_callback(lambda _: stopped.set())
+                _on_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, stopped.set))
+                await stopped.wait()
+            if not serving.done():  # The store is closed, and no one can wake the SDK's reader.
+                os._exit(0)
+            return serving.result()
         granted = adapter.read_tokens(tokens) if tokens else None
         address = "127.0.0.1" if host is None else host
         with adapter.listen(address, 8765 if port is None else port, tokens=granted) as listener:
@@ -69,7 +80,11 @@ def mcp(
     run(serve())
 
 
-def _announce(url: str, stop: Callable[[], None]) -> None:
+def _on_signal(stop: Callable[[], object]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop())
+
+
+def _announce(url: str, stop: Callable[[], None]) -> None:
+    _on_signal(stop)
     errors.print(f"Serving MCP at {url}", soft_wrap=True)

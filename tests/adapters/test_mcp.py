@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 import signal
 import socket
@@ -112,6 +113,32 @@ async def test_the_command_serves_a_whole_episode_over_http_and_stops_cleanly(tm
     assert (server.returncode, errors) == (0, b"")
     async with MemCon.open(tmp_path / "m.db") as memcon:
         assert (await memcon.finish(id, success=False)).steps == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+async def test_a_signal_ends_a_stdio_server_and_loses_nothing(path, number):
+    server = await asyncio.create_subprocess_exec(
+        sys.executable, *COMMAND, path, stdin=-1, stdout=-1
+    )
+
+    async def ask(method, **params):
+        request = LIST_TOOLS | {"method": method, "params": params}
+        server.stdin.write(json.dumps(request).encode() + b"\n")
+        return json.loads(await server.stdout.readline())["result"]
+
+    try:
+        client = {"name": "test", "version": "1"}
+        await ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
+        begun = await ask("tools/call", name="begin", arguments={"task": TASK})
+        id = begun["structuredContent"]["episode_id"]
+        step = {"episode_id": id, "action": "look", "observation": "found"}
+        await ask("tools/call", name="observe", arguments=step)
+        server.send_signal(number)
+        assert await asyncio.wait_for(server.wait(), 30) == 0
+    finally:
+        await server.communicate(b"\n")
+    async with MemCon.open(path) as memcon:
+        assert (await memcon.finish(id, success=True)).steps == 1
 
 
 async def test_an_older_client_needs_no_token_on_loopback(memcon):

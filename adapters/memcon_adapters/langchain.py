@@ -87,14 +87,11 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
     ) -> ModelResponse[Any]:
         link = await self._link(request.state)
         if memory := await link.recall(self._agent_name()):
-            if getattr(request.model, "use_previous_response_id", False):
-                # The provider keeps every message that it is sent, but not the instructions.
-                settings = dict(request.model_settings)
-                given = settings.get("instructions")
-                settings["instructions"] = f"{given}\n\n{memory}" if given else memory
-                request = request.override(model_settings=settings)
-            else:
-                request = request.override(messages=[*request.messages, HumanMessage(memory)])
+            messages, settings = _placed(memory, request.model, request.model_settings)
+            request = request.override(
+                messages=[*request.messages, *messages],
+                model_settings=request.model_settings | settings,
+            )
         response = await handler(request)
         await _record_usage(link, response.result)
         return response
@@ -116,10 +113,10 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
                 "this graph has no episode: run it inside `async with memcon.episode(...)`, or "
                 "give it the state MemConState, `abefore_agent` as its first node and a `scope=`"
             )
-        sent = list(state["messages"] if messages is None else messages)
-        if memory := await link.recall(self._agent_name()):
-            sent.append(HumanMessage(memory))
-        reply = await model.ainvoke(sent)
+        sent = state["messages"] if messages is None else messages
+        memory = await link.recall(self._agent_name())
+        added, settings = _placed(memory, model, getattr(model, "kwargs", {}))
+        reply = await model.ainvoke([*sent, *added], **settings)
         await _record_usage(link, [reply])
         return reply
 
@@ -166,6 +163,19 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         nodes = metadata.get("langgraph_checkpoint_ns", "").split("|")
         parent = nodes[-2].partition(":")[0] if len(nodes) > 1 else None
         return self._agent or metadata.get("lc_agent_name") or parent
+
+
+def _placed(
+    memory: str, model: object, settings: Mapping[str, Any]
+) -> tuple[list[HumanMessage], dict[str, Any]]:
+    """Return the messages and the settings that bring the memory to one call of the model."""
+    if not memory:
+        return [], {}
+    if not getattr(model, "use_previous_response_id", False):
+        return [HumanMessage(memory)], {}
+    # The provider keeps every message that it is sent, but not the instructions.
+    given = settings.get("instructions") or getattr(model, "model_kwargs", {}).get("instructions")
+    return [], {"instructions": f"{given}\n\n{memory}" if given else memory}
 
 
 async def _record_usage(link: Link[MemConState], replies: Sequence[object]) -> None:

@@ -242,9 +242,10 @@ class _Recorder:
 
     async def blame(self, error: BaseException) -> None:
         """Observe the tool whose error ended the run. No hook fires for it, but it is named."""
-        for call in self._running.values():
+        for call in (*self._running.values(), *self._waiting.values()):
             named = getattr(error, "tool_name", None) == call.tool
-            if named or f"tool {call.tool}:" in str(error):
+            wordings = (f"tool {call.tool}:", f"Tool {call.tool} not found")
+            if named or any(wording in str(error) for wording in wordings):
                 return await self.link.observe(*call, error.__cause__ or error, failed=True)
 
     async def conclude(self, result: _Result) -> None:

@@ -188,6 +188,22 @@ async def test_a_plain_graph_opens_and_judges_its_own_episode(memcon):
     assert (await memcon.lookup(id)).outcome.steps == 1
 
 
+async def test_a_plain_graph_keeps_memory_out_of_a_providers_history(memcon):
+    script, memory = Script(), MemConMiddleware(memcon)
+    model = Model(script=script, use_previous_response_id=True).bind(instructions="Be brief.")
+
+    async def think(state):
+        return {"messages": [await memory.call_model(model, state)]}
+
+    graph = StateGraph(MessagesState).add_node("think", think).add_edge(START, "think")
+    async with memcon.episode(TASK, scope="shop"):
+        await graph.compile().ainvoke(ask())
+    [(instructions, messages)] = script.prompts
+    assert instructions.startswith("Be brief.")
+    assert LESSON in instructions
+    assert messages == [("user", TASK)]
+
+
 async def test_commands_pictures_and_unknown_tools_are_observed(memcon):
     async def move(runtime: ToolRuntime) -> Command:
         """Update the state."""

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import pytest
+from agents import ModelBehaviorError
 
 from memcon_async import MemCon, limits
 from tests.adapters.frameworks.script import (
@@ -113,6 +114,16 @@ async def test_bad_arguments_are_one_failed_step(memcon, make_rig):
     rig = make_rig(memcon, Script([call("look", wrong=1)]), scope="shop")
     [step] = await steps_of(memcon, await rig.run(TASK))
     assert (step["action"], step["failed"]) == ('look({"wrong": 1})', True)
+
+
+@both_ways
+async def test_an_unknown_tool_is_one_failed_step(memcon, make_rig, stream):
+    begun = []
+    rig = make_rig(memcon, Script([call("fly")]), scope="shop", on_begin=begun.append)
+    with suppress(ModelBehaviorError):  # The OpenAI SDK ends the run with it.
+        await rig.run(TASK, stream=stream)
+    [step] = await steps_of(memcon, begun[0].id)
+    assert (step["action"], step["failed"]) == ("fly({})", True)
 
 
 @both_ways

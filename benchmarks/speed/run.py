@@ -1,0 +1,182 @@
+"""MemCon beside Chroma, LangGraph's store and mem0, in interleaved rounds of one run."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import corpus
+import numpy as np
+from stores import STORES, TOP_K
+from summary import chart, tables
+
+HERE = Path(__file__).parent
+ENVIRONMENTS = HERE.parent.parent / ".venv-peers"
+PEERS = {
+    "chroma": ["chromadb==1.5.9"],
+    "langgraph": ["langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0", "numpy"],
+    "mem0": ["mem0ai==2.2.1", "langchain"],
+}
+QUIET = {
+    "ANONYMIZED_TELEMETRY": "False",
+    "MEM0_TELEMETRY": "False",
+    "LANGSMITH_TRACING": "false",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+SMALL, LARGE, SCOPES = 10_000, 100_000, 10_000
+# How many calls make a round: from one task, recalls from many, and writes from many.
+CALLS = defaultdict(lambda: (300, 2000, 2000), chroma=(300, 1000, 300))
+CALLS |= {"langgraph": (50, 128, 2000), "mem0": (30, 64, 300)}
+QUALITY_QUERIES = 40
+
+
+def install(peer: str) -> None:
+    uv, place = Path(sys.executable).with_name("uv"), ENVIRONMENTS / peer
+    if not place.exists():
+        python = with_extensions() if peer == "langgraph" else sys.executable
+        subprocess.run([uv, "venv", "--quiet", "--python", python, place], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", place, *PEERS[peer]], check=True)
+
+
+def with_extensions() -> str:
+    """Find a Python that can load sqlite-vec, which LangGraph's store needs."""
+    probe = "import sqlite3; sqlite3.Connection.enable_load_extension"
+    for python in filter(None, [sys.executable, shutil.which("python3", path=os.defpath)]):
+        if not subprocess.run([python, "-c", probe], capture_output=True, check=False).returncode:
+            return python
+    sys.exit("LangGraph's store needs a Python that can load SQLite extensions, such as Debian's")
+
+
+class Bench:
+    def __init__(self, folder: Path, rounds: int) -> None:
+        self.folder = folder
+        self.rounds = rounds
+        self.figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def work(self, store: str, measure: str, folder: Path, **job: Any) -> dict[str, Any]:
+        print(f"{folder.name}: {store} {measure}", file=sys.stderr, flush=True)
+        python = ENVIRONMENTS / store / "bin" / "python" if store in PEERS else sys.executable
+        folder.mkdir(exist_ok=True)
+        done = subprocess.run(
+            [python, HERE / "worker.py"],
+            input=json.dumps({"store": store, "measure": measure, "folder": str(folder), **job}),
+            env=os.environ | QUIET | {"MEM0_DIR": str(self.folder / "mem0-home")},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode:
+            sys.exit(done.stderr)
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def records(self, name: str, count: int) -> tuple[str, list[str]]:
+        file, tasks = self.folder / f"{name}-{count}.jsonl", []
+        with file.open("w", encoding="utf-8") as lines:
+            for record in corpus.records(name, count, seed=0):
+                tasks.append(record["task"])
+                lines.write(json.dumps(record) + "\n")
+        return str(file), tasks
+
+    def filled(self, label: str, store: str, measure: str, **job: Any) -> Path:
+        folder = self.folder / label.replace("/", "-")
+        if not folder.exists():
+            self.work(store, measure, folder.with_suffix(".part"), **job)
+            folder.with_suffix(".part").rename(folder)
+        return folder
+
+    def measure(self, label: str, store: str, measure: str, filled: Path, **job: Any) -> Any:
+        """Measure a copy, so that every round starts from the same store."""
+        copy = shutil.copytree(filled, filled.with_suffix(".round"), dirs_exist_ok=True)
+        os.sync()
+        figures = self.work(store, measure, copy, **job)
+        shutil.rmtree(copy)
+        top = figures.pop("top", None)
+        for figure, value in figures.items():
+            self.figures[label][figure].append(value)
+        return top
+
+    def compare(self, name: str, stores: list[str], *, large: bool) -> None:
+        small_file, small_tasks = self.records(name, SMALL)
+        arms = [(f"{name}/small/{store}", store, small_file, small_tasks) for store in stores]
+        if large:
+            file, tasks = self.records(name, LARGE)
+            big = [store for store in stores if store in ("builtin", "chroma")]
+            arms += [(f"{name}/large/{store}", store, file, tasks) for store in big]
+            arms.append((f"{name}/scopes/builtin", "builtin", file, tasks))
+        folders = {
+            label: self.filled(label, store, "fill_scopes", records=file, per_scope=LARGE // SCOPES)
+            if "/scopes/" in label
+            else self.filled(label, store, "fill", records=file)
+            for label, store, file, _ in arms
+        }
+        vectors = np.array([corpus.embed(task) for task in small_tasks])
+        for n in range(self.rounds):
+            runs = list(corpus.records(name, 2000, seed=n + 1))
+            for label, store, _, tasks in arms:
+                asked = corpus.queries(name, tasks, 2000 + QUALITY_QUERIES, random.Random(n))
+                quality = asked[2000:] if "/small/" in label else []
+                scope_of = defaultdict(lambda: "default")
+                if "/scopes/" in label:
+                    scope_of |= {task: f"s{i * SCOPES // LARGE}" for i, task in enumerate(tasks)}
+                queries = [(query, scope_of[task]) for query, task in asked]
+                placed = [
+                    (run, scope) for run, (_, scope) in zip(runs, queries[::-1], strict=False)
+                ]
+                one, recalls, writes = CALLS[store]
+                job = {"queries": queries[:one], "runs": placed[:one]}
+                texts = [query for query, _ in quality]
+                top = self.measure(label, store, "alone", folders[label], quality=texts, **job)
+                if quality:
+                    self.judge(label, quality, top, vectors)
+                    job = {"queries": queries[:recalls], "runs": placed[:writes]}
+                    self.measure(label, store, "together", folders[label], **job)
+        if "builtin" in stores:
+            filled = folders[f"{name}/small/builtin"]
+            self.measure(f"{name}/open/builtin", "builtin", "hold_open", filled, records=small_file)
+
+    def judge(
+        self, label: str, asked: list[tuple[str, str]], top: list[list[str]], vectors: np.ndarray
+    ) -> None:
+        """Is the wanted task among the hits, and are they exact search's, ties aside?"""
+        wanted, exact = [], []
+        for (query, task), found in zip(asked, top, strict=True):
+            vector = corpus.embed(query)
+            fifth = np.partition(vectors @ vector, -TOP_K)[-TOP_K] - 1e-5
+            wanted.append(task in found)
+            exact.append(sum(corpus.embed(hit) @ vector >= fifth for hit in found) / TOP_K)
+        self.figures[label]["finds_task"].append(statistics.mean(map(float, wanted)))
+        self.figures[label]["recall_at_5"].append(statistics.mean(map(float, exact)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--stores", nargs="+", choices=list(STORES), default=list(STORES))
+    parser.add_argument("--corpora", nargs="+", default=["household", "prose"])
+    parser.add_argument("--small", action="store_true", help="leave out the ten-times sizes")
+    parser.add_argument("--keep", type=Path, help="keep the filled stores here, and reuse them")
+    parser.add_argument("--chart", type=Path, help="draw the chart in this file")
+    options = parser.parse_args()
+    for peer in PEERS.keys() & options.stores:
+        install(peer)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.keep or Path(scratch), options.rounds)
+        bench.folder.mkdir(exist_ok=True)
+        for name in options.corpora:
+            bench.compare(name, options.stores, large=not options.small)
+        (bench.folder / "figures.json").write_text(json.dumps(bench.figures))
+    print(tables(bench.figures))
+    if options.chart:
+        chart(bench.figures, options.chart)
+
+
+if __name__ == "__main__":
+    main()

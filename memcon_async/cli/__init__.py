@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -14,14 +15,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks could show stored text and passwords.
 )
-for command in (
+_COMMANDS: list[Callable[..., None]] = [
     _demo.demo,
     *_store.COMMANDS,
     _copy.copy,
     _report.report,
     _evaluate.evaluate,
     _mcp.mcp,
-):
+]
+for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
 _bench.bench.command()(_sim.sim)
 app.add_typer(_bench.bench, name="bench")

@@ -6,7 +6,7 @@ import typer
 from rich.table import Table
 
 from memcon_async.cli._output import AsJson, Store, console, existing, plain, print_json, run
-from memcon_async.learning import Estimate, Estimator, Lift, lift
+from memcon_async.learning import Estimate, Estimator, Lift
 
 _ASSUMPTION = (
     "The estimates take the logged memory as given: a fixed action, used from the start, "
@@ -55,12 +55,12 @@ def evaluate(
 
 async def _report(store: str, scope: str | None) -> dict[str, Any]:
     estimator = Estimator()
-    episodes = successes = held_out = held_out_successes = tokens = undecided = 0
+    episodes = successes = held_out = tokens = undecided = 0
     async with existing(store) as memcon:
+        found = (await memcon.stats(scope)).lift
         async for episode in memcon.history(scope):
             if episode.holdout:
                 held_out += 1
-                held_out_successes += episode.result.success
                 continue
             episodes += 1
             successes += episode.result.success
@@ -73,7 +73,7 @@ async def _report(store: str, scope: str | None) -> dict[str, Any]:
         "holdout_episodes": held_out,
         "success": successes / episodes if episodes else None,
         "tokens": tokens / episodes if episodes else None,
-        "lift": lift(successes, episodes, held_out_successes, held_out),
+        "lift": found,
         "estimates": estimator.estimates(),
         "assumption": _ASSUMPTION,
     }

@@ -2,7 +2,7 @@
 
 from memcon_async.learning._baselines import FixedPolicy, RandomPolicy
 from memcon_async.learning._estimate import Estimate, Estimator
-from memcon_async.learning._lift import Lift, lift
+from memcon_async.learning._lift import Lift, lift, wilson
 from memcon_async.learning._named import policy_named
 from memcon_async.learning._paper import PAPER_ACTIONS, Reward, StateKey
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
@@ -30,4 +30,5 @@ __all__ = [
     "UCBPolicy",
     "lift",
     "policy_named",
+    "wilson",
 ]

@@ -21,14 +21,16 @@ _GLUE = frozenset(
     {"a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "i", "in", "is", "it"}
     | {"me", "my", "of", "on", "or", "that", "the", "this", "to", "was", "with"}
 )
-_STEM_LENGTH = 5
+_ENDING = re.compile(r"(?:(?<=..x|.[cs]h|.ss)es|(?<=..[^s])s|(?<=....)(?:ed|ing))$")
+_ARTICLE = re.compile("^(?:\u0627\u0644|\u05d4)(?=...)")  # Arabic and Hebrew join it to its noun.
+_STROKED = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")
 
 
 def words(text: str) -> list[str]:
     """Return the words in order, without case or accents."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
     return _WORD.findall(unicodedata.normalize("NFC", bare))
 
 
@@ -45,9 +47,11 @@ def terms(text: str) -> list[str]:
             found += word
             found += (word[i : i + 2] for i in range(len(word) - 1))
             continue
-        if len(word) > 3 and word[-1] == "s" and word[-2] != "s":
-            word = word[:-1]
+        if word.isascii():
+            word, stem = _ENDING.sub("", word) if word[-1] in "sdg" else word, 5
+        else:
+            word, stem = _ARTICLE.sub("", word), 4
         found.append(word)
-        if len(word) > _STEM_LENGTH and word.isalpha():
-            found.append(word[:_STEM_LENGTH])
+        if len(word) > stem and word.isalpha():
+            found.append(word[:stem])
     return list(dict.fromkeys(found))

@@ -4,6 +4,8 @@ import time
 from collections.abc import AsyncIterator
 from functools import partial
 
+import anyio
+
 from memcon_async.backends import BackendHealth, BuiltinBackend
 from memcon_async.learning import lift
 from memcon_async.runtime._actor import Pacer
@@ -15,29 +17,35 @@ from memcon_async.runtime._writer import PAGE
 from memcon_async.storage import FinishedEpisode, Sql, deletion, episodes, journal, memories
 
 _BACKEND_DELETE_S = 10.0
+_NOTICE_S = 0.3
+"""Other processes follow the journal this closely, so they have dropped the text by then."""
 
 
 def stats(sql: Sql, scope: str | None) -> Stats:
     totals = episodes.totals(sql, scope)
-    served, held_out = totals[False], totals[True]
-    finished, successes, recalled, inputs, outputs = map(sum, zip(served, held_out, strict=True))
+    total = episodes.Total(*map(sum, zip(*totals.values(), strict=True)))
+    groups = [
+        (served.successes, served.finished, held.successes, held.finished)
+        for (share, held_out), held in sorted(totals.items())
+        if held_out and (served := totals.get((share, False)))
+    ]
     statuses = episodes.count_by_status(sql, scope)
     stored = memories.count(sql, scope)
     return Stats(
-        episodes_finished=finished,
-        successes=successes,
-        episodes_held_out=held_out[0],
+        episodes_finished=total.finished,
+        successes=total.successes,
+        episodes_held_out=sum(t.finished for (_, held_out), t in totals.items() if held_out),
         episodes_open=statuses.get("open", 0),
         episodes_abandoned=statuses.get("abandoned", 0),
         episodes_expired=statuses.get("expired", 0),
         runs=stored.get(("episode", False), 0),
         insights=stored.get(("insight", False), 0),
         archived=sum(number for (_, archived), number in stored.items() if archived),
-        recalled_tokens=recalled,
-        input_tokens=inputs,
-        output_tokens=outputs,
+        recalled_tokens=total.recalled_tokens,
+        input_tokens=total.input_tokens,
+        output_tokens=total.output_tokens,
         reflector_calls=memories.reflections(sql, scope),
-        lift=lift(served[1], served[0], held_out[1], held_out[0]),
+        lift=lift(*groups),
     )
 
 
@@ -92,6 +100,7 @@ async def _clear(
     core: Core, event: str, scope: str, counts: tuple[int, int], start: float
 ) -> Deletion:
     """Take deleted text out of the backends and the store's files, and report what is left."""
+    noticed_by = anyio.current_time() + _NOTICE_S * core.database.lasting
     late = await reach_all(core.followers, core.writer.cursor, _BACKEND_DELETE_S)
     unreached = []
     attached = {follower.link.backend.name: follower for follower in core.followers}
@@ -107,6 +116,7 @@ async def _clear(
             unreached.append(f"backend {name}: {remains}")
     if remains := await core.database.scrub():
         unreached.append(remains)
+    await anyio.sleep_until(noticed_by)
     core.events.info(
         event, scope=scope, count=counts[0], unreached=len(unreached), duration_ms=since(start)
     )

@@ -18,7 +18,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def _string(what: str, value: object) -> str:
     if not isinstance(value, str):
         raise UsageError(f"{what} must be a string, not {type(value).__name__}")
-    return value
+    return str.__str__(value)  # An enum's member would format as its name.
 
 
 def text(what: str, value: object, *, blank: bool = True) -> str:
@@ -82,7 +82,7 @@ def count(what: str, value: object, *, least: int = 0) -> int:
 
 
 def _finite(value: object) -> float | None:
-    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e100:
+    if isinstance(value, Real) and not isinstance(value, bool) and value < 1e100 and -value < 1e100:
         return float(value)
     return None
 

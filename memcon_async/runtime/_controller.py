@@ -61,16 +61,18 @@ class Controller(Actor):
     async def follow(self, entries: Sequence[Entry]) -> None:
         pacer = Pacer()
         for entry in entries:
+            if entry.seq <= self.seq:  # The page is being tried again after a damaged row.
+                continue
             if entry.kind in ("finish", "end"):
                 self._release(entry.subject)
             elif entry.kind == "erase":
                 for id in [id for id, (scope, _) in self._pending.items() if scope == entry.scope]:
                     self._release(id)
             if entry.kind == "finish":
-                self._finished += 1
                 if self._learns and not entry.finished.holdout:
                     draws = [draw for draw in entry.finished.draws if draw.teaches]
                     self._policy.learn(draws, entry.finished.result)
+                self._finished += 1
                 await pacer.breathe()
             self.seq = entry.seq
             self.unsaved += 1

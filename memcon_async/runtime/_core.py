@@ -1,5 +1,6 @@
 """The parts of a running MemCon: how they start, what runs by the clock, and how they stop."""
 
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from random import Random
 import anyio
 
 from memcon_async.backends import Backend, BuiltinBackend, Fanout, Link
-from memcon_async.errors import StoreError
+from memcon_async.errors import StoreError, UsageError
 from memcon_async.runtime._actor import Life
 from memcon_async.runtime._controller import PENDING_EPISODES, Controller
 from memcon_async.runtime._events import Events
@@ -37,6 +38,7 @@ class Core:
         self.life = life
         self.database = database
         self.closing = False
+        self._thread = threading.get_ident()
         self._seed = store_id if settings.seed is None else str(settings.seed)
         self.events = Events()
         self.controller = Controller(life, settings.mailbox_size, settings.policy)
@@ -58,6 +60,11 @@ class Core:
     def require_running(self) -> None:
         if self.closing or not self.life.running:
             raise self.life.error()
+        if threading.get_ident() != self._thread:
+            raise UsageError(
+                "this MemCon runs on another thread's event loop: open one for each loop, or "
+                "call it through asyncio.run_coroutine_threadsafe"
+            )
 
     def random(self, *path: object) -> Random:
         """Return the generator for one draw, which no other call and no restart can disturb."""

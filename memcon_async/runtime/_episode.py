@@ -151,10 +151,11 @@ class Episode:
             return
         with registry.use(self.id) as actor:
             if actor.mailbox.depth or actor.status == "open":
-                await actor.do(lambda: None)  # What was accepted earlier is now in the log.
+                due = await actor.do(actor.take_due)  # What was accepted earlier is now in the log.
                 await actor.flush(durable=True)
-                await actor.settle()
-        registry.put_away(actor)
+                await actor.settle(due)
+        if not actor.long:
+            registry.put_away(actor)
 
     async def _revive_in_time(self, actor: EpisodeActor) -> bool:
         if actor.status is not None:

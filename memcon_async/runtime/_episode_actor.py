@@ -1,7 +1,6 @@
 """The actor of one episode: it orders the steps and decisions of every agent in it."""
 
 import contextlib
-import json
 import math
 import secrets
 import time
@@ -16,7 +15,7 @@ from memcon_async.errors import EpisodeClosedError, NotFoundError, StoreUnavaila
 from memcon_async.learning import Result, Situation
 from memcon_async.memory import Plan, run_memory
 from memcon_async.runtime import _checks as check
-from memcon_async.runtime._actor import Actor
+from memcon_async.runtime._actor import Actor, Pacer
 from memcon_async.runtime._episode_log import EpisodeLog, Item
 from memcon_async.runtime._events import since
 from memcon_async.runtime._results import EpisodeInfo, Outcome
@@ -28,12 +27,14 @@ from memcon_async.storage import (
     decision_data,
     dumps,
     episodes,
+    loads,
     memories,
 )
 
 if TYPE_CHECKING:
     from memcon_async.runtime._core import Core
 
+_LONG_STEPS = 50
 _UNNUMBERED = 2**62
 """An episode that begins while the store is away draws by a random number from here up."""
 
@@ -69,8 +70,9 @@ class EpisodeActor(Actor):
         self._in_store = True
         self._items: list[Item] = []
         self._unsaved: list[episodes.Chunk] = []
-        self._chunks: dict[str, episodes.Chunk] = {}
-        self._due: dict[str, None] = {}
+        self._tokens: set[str] = set()
+        """Of every chunk that the log holds, ours or another process's."""
+        self._read_to = 0
 
     @property
     def dirty(self) -> bool:
@@ -95,7 +97,7 @@ class EpisodeActor(Actor):
             number = _UNNUMBERED + secrets.randbits(60)
             stored = episodes.Stored(spec, number, "open", core.holds_out(number))
             core.episodes.dirty.add(self)
-        self._adopt(stored)
+        await self._adopt(stored)
         if stored.spec.nonce == spec.nonce:
             self._emit(
                 "episode.started",
@@ -108,33 +110,38 @@ class EpisodeActor(Actor):
     async def load(self) -> None:
         """Take in what the store has, which other processes may have added to."""
         try:
-            stored = await self._core.writer.read(episodes.load, self.id)
+            stored = await self._core.writer.read(episodes.load, self.id, self._read_to)
         except StoreUnavailableError:
             if self.status is None:
                 raise
             return
         if stored is not None:
-            self._adopt(stored)
+            await self._adopt(stored)
         elif self._in_store:
             self.status = None
             raise NotFoundError(
                 f"no episode has the id {self.id!r}: it never began here, or was erased or pruned"
             )
 
-    def _adopt(self, stored: episodes.Stored) -> None:
+    async def _adopt(self, stored: episodes.Stored) -> None:
         if self.status is None or stored.spec.nonce != self.spec.nonce:
-            self._log, self._items, self._unsaved, self._chunks = EpisodeLog(), [], [], {}
+            self._log, self._items, self._unsaved, self._tokens = EpisodeLog(), [], [], set()
             self.last_recall.clear()
-            self.number = stored.number
-        self.spec, self.status, self.holdout = stored.spec, stored.status, stored.holdout
-        self._finished = stored.finished
-        if any(chunk.token not in self._chunks for chunk in stored.chunks):
-            self._seal()
-            self._chunks = {chunk.token: chunk for chunk in stored.chunks} | self._chunks
-            self._log = EpisodeLog()
-            for chunk in self._chunks.values():
-                for item in json.loads(chunk.body):
+            self.status, self.number = None, stored.number
+        pacer = Pacer()
+        for chunk in stored.chunks:
+            if chunk.token not in self._tokens:
+                for item in loads(chunk.body):
                     self._log.apply(item)
+                    await pacer.breathe()
+                self._tokens.add(chunk.token)
+        self.spec, self.status, self.holdout = stored.spec, stored.status, stored.holdout
+        self._finished, self._read_to = stored.finished, stored.position
+
+    @property
+    def long(self) -> bool:
+        """Whether reviving it would be slow."""
+        return len(self._log.steps) > _LONG_STEPS
 
     def void(self, last_episode: int) -> None:
         """Take note that the scope was erased, unless this episode began after that."""
@@ -184,7 +191,9 @@ class EpisodeActor(Actor):
         self.require_open()
         core, log, spec, shelf = self._core, self._log, self.spec, state.shelf
         plan = shelf.plan(spec.task, spec.goal_type)
-        if turn := log.turns.get((agent, query)):
+        # An episode may have been begun under a policy with other actions.
+        turn = log.turns.get((agent, query))
+        if turn and log.decisions[agent, turn.decision].action in core.actions:
             return self._ticket(log.decisions[agent, turn.decision], plan, held=True)
         first = next(iter(log.decisions.values()), None)
         situation = Situation(
@@ -206,6 +215,7 @@ class EpisodeActor(Actor):
             for decision in reversed(log.recent(agent))
             # What was the only thing to do does not stand once there is a choice.
             if not len(core.actions) - len(decision.same_as) == 1 < len(options.available)
+            and decision.action in core.actions
         ]
         if earlier and (
             standing := await controller.do(partial(controller.standing, earlier, situation))
@@ -232,7 +242,7 @@ class EpisodeActor(Actor):
         self._keep(("decision", decision_data(decision)))
         self.note(("turn", (agent, query, number)))
         if operation := core.actions[choice.action].maintenance:
-            self._due[operation] = None
+            self.note(("due", (operation,)))
         self._emit(
             "decision.made",
             **decision_fields(decision),
@@ -252,7 +262,7 @@ class EpisodeActor(Actor):
         if self._items:
             chunk = episodes.Chunk(secrets.token_hex(8), dumps(self._items))
             self._unsaved.append(chunk)
-            self._chunks[chunk.token] = chunk
+            self._tokens.add(chunk.token)
             self._items = []
 
     def _ensure(self, txn: Transaction) -> None:
@@ -276,9 +286,15 @@ class EpisodeActor(Actor):
         if status != "open" and self.status == "open" and spec.nonce == self.spec.nonce:
             self.status = status
 
-    async def settle(self, *, finished: bool = False) -> None:
-        """Carry out the maintenance that decisions have asked for, and any that is due."""
-        due, self._due = list(self._due), {}
+    def take_due(self) -> list[str]:
+        """Return the maintenance that decisions have asked for, which is then the caller's job."""
+        due = list(self._log.due)
+        if due and self.status == "open":
+            self.note(("settled", ()))
+        self._log.due.clear()
+        return due
+
+    async def settle(self, due: list[str], *, finished: bool = False) -> None:
         if due or finished:
             await self._core.upkeep.settle(self.spec.scope, self.id, due, finished=finished)
 
@@ -305,8 +321,18 @@ class EpisodeActor(Actor):
             for decision in log.decisions.values()
         )
         finished = FinishedEpisode(
-            *(self.id, 0, 0.0, spec.scope, core.settings.policy.name, self.holdout),
-            *(result, reward, decisions, log.input_tokens, log.output_tokens),
+            id=self.id,
+            seq=0,  # The journal gives it its place and its time.
+            at=0.0,
+            scope=spec.scope,
+            policy=core.settings.policy.name,
+            holdout=self.holdout,
+            holdout_share=spec.holdout_share,
+            result=result,
+            reward=reward,
+            decisions=decisions,
+            input_tokens=log.input_tokens,
+            output_tokens=log.output_tokens,
         )
 
         def encode() -> memories.Row:
@@ -324,10 +350,10 @@ class EpisodeActor(Actor):
 
         def commit(txn: Transaction) -> episodes.Stored | None:
             self._ensure(txn)
-            return episodes.finish(txn, spec, self._chunks, finished, row)
+            return episodes.finish(txn, spec, self._tokens, finished, row)
 
         if stored := await core.writer.write(commit):
-            return self._adopt(stored)
+            return await self._adopt(stored)
         self.status, self._finished = "finished", finished
         duration_ms = since(start)
         self._emit(
@@ -347,7 +373,7 @@ class EpisodeActor(Actor):
             output_tokens=log.output_tokens,
             duration_ms=duration_ms,
         )
-        await self.settle(finished=True)
+        await self.settle(self.take_due(), finished=True)
 
     async def abandon(self) -> None:
         self._seal()
@@ -360,7 +386,7 @@ class EpisodeActor(Actor):
         if await self._core.writer.write(abandon):
             self.status = "abandoned"
             self._emit("episode.abandoned")
-            await self.settle()
+            await self.settle(self.take_due())
 
     def _emit(self, name: str, **fields: Any) -> None:
         self._core.events.info(name, episode_id=self.id, scope=self.spec.scope, **fields)

@@ -33,6 +33,8 @@ class EpisodeLog:
         self.turns: dict[tuple[str | None, str], Turn] = {}
         self.shown: dict[str, int] = {}
         """The id of everything recalled, and the first decision to recall it."""
+        self.due: dict[str, None] = {}
+        """The maintenance that decisions have asked for, and that has not been done."""
         self.input_tokens = 0
         self.output_tokens = 0
         self._recent: dict[str | None, list[int]] = {}
@@ -117,6 +119,12 @@ class EpisodeLog:
         )
         for id in recalled:
             self.shown.setdefault(id, number)
+
+    def _due(self, operation: str) -> None:
+        self.due[operation] = None
+
+    def _settled(self) -> None:
+        self.due.clear()
 
     def _usage(self, input_tokens: int, output_tokens: int) -> None:
         self.input_tokens += input_tokens

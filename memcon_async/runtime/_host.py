@@ -9,7 +9,7 @@ from contextvars import Context
 
 import anyio
 
-from memcon_async.errors import RuntimeClosedError, StoreError
+from memcon_async.errors import RuntimeClosedError, StoreError, UsageError
 from memcon_async.runtime._actor import Life
 from memcon_async.runtime._core import Core
 from memcon_async.runtime._settings import Settings
@@ -17,9 +17,14 @@ from memcon_async.storage import Database, journal, open_database
 
 _DRAIN_S = 30.0
 
+_policies_in_use: set[int] = set()
+
 
 class Host:
     def __init__(self, settings: Settings) -> None:
+        if id(settings.policy) in _policies_in_use:
+            raise UsageError("this policy is learning from another open store: make a new one")
+        _policies_in_use.add(id(settings.policy))
         self.error: Exception | None = None
         """Why opening failed, or closing could not write what was unwritten."""
         self._settings = settings
@@ -58,6 +63,7 @@ class Host:
         except Exception as error:
             self.error = error
         finally:
+            _policies_in_use.remove(id(self._settings.policy))
             self._ready.set()
             self._done.set()
 

@@ -88,11 +88,19 @@ class MemCon:
         """
         return _Opening(
             Settings(
-                store,
-                policy_named(policy) if isinstance(policy, str) else policy,
-                [BuiltinBackend()] if backends is None else backends,
-                *(token_budget, count_tokens, holdout, seed, reflector, decompose),
-                *(timeout_s, expire_after_s, mailbox_size, create),
+                store=store,
+                policy=policy_named(policy) if isinstance(policy, str) else policy,
+                backends=[BuiltinBackend()] if backends is None else backends,
+                token_budget=token_budget,
+                count_tokens=count_tokens,
+                holdout=holdout,
+                seed=seed,
+                reflector=reflector,
+                decompose=decompose,
+                timeout_s=timeout_s,
+                expire_after_s=expire_after_s,
+                mailbox_size=mailbox_size,
+                create=create,
             )
         )
 
@@ -137,19 +145,20 @@ class MemCon:
             features: Facts for the policy to learn from: strings are categories.
         """
         core = self._core
+        size = len(check.text("task", task, blank=False))
+        cleaned = await core.life.compute(size, partial(clean, task))
         spec = episodes.Spec(
-            uuid.uuid4().hex if id is None else check.key("id", id),
-            secrets.token_hex(8),
-            check.key("scope", scope),
-            await core.life.compute(
-                len(check.text("task", task, blank=False)), partial(clean, task)
-            ),
-            check.label("goal_type", goal_type),
-            check.count("max_steps", max_steps, least=1),
-            check.features(features),
-            time.time(),
-            float(core.settings.expire_after_s),
-            core.writer.cursor,
+            id=uuid.uuid4().hex if id is None else check.key("id", id),
+            nonce=secrets.token_hex(8),
+            scope=check.key("scope", scope),
+            task=check.text("task, less any recalled block,", cleaned, blank=False),
+            goal_type=check.label("goal_type", goal_type),
+            max_steps=check.count("max_steps", max_steps, least=1),
+            features=check.features(features),
+            started_at=time.time(),
+            expire_after_s=check.seconds("expire_after_s", core.settings.expire_after_s),
+            holdout_share=float(core.settings.holdout),
+            since=core.writer.cursor,
         )
         with core.episodes.use(spec.id) as actor:
             await actor.ask(partial(actor.begin, spec, named=id is not None))

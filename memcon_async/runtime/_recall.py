@@ -6,7 +6,7 @@ So agents that share an episode wait for a slow backend side by side, not one af
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
@@ -58,7 +58,15 @@ async def recall(
     if state is None:
         return unavailable(core, spec.id, spec.scope, agent)
     digest = check.digest(query)
-    ticket = await actor.ask(partial(actor.decide, state, digest, agent, features))
+    # Another agent's `finish` may be ahead in the mailbox, waiting for the store.
+    with (
+        anyio.move_on_after(core.settings.timeout_s)
+        if actor.mailbox.depth
+        else nullcontext() as wait
+    ):
+        ticket = await actor.ask(partial(actor.decide, state, digest, agent, features))
+    if wait and wait.cancelled_caught:
+        return unavailable(core, spec.id, spec.scope, agent)
     decision = ticket.decision
     action = core.actions[decision.action]
     # The built-in backend gives the same answer until the scope changes. Others may not.

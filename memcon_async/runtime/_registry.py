@@ -106,5 +106,3 @@ class Registry:
         for actor in actors:
             await actor.mailbox.drained.wait()
         await self.flush(durable=True)
-        for actor in actors:
-            await actor.settle()

@@ -15,6 +15,7 @@ from memcon_async.storage._codec import (
     decision_data,
     decision_from,
     dumps,
+    loads,
 )
 from memcon_async.storage._copy import copy_store
 from memcon_async.storage._database import Database, Sql
@@ -35,6 +36,7 @@ __all__ = [
     "dumps",
     "episodes",
     "journal",
+    "loads",
     "memories",
     "open_database",
     "postgres_connection",

@@ -5,10 +5,18 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from memcon_async.errors import StoreError
 from memcon_async.learning import Draw, Result, Situation
 from memcon_async.memory import Memory, Step
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def loads(encoded: str) -> Any:
+    try:
+        return json.loads(encoded)
+    except ValueError:
+        raise StoreError("a row of the store is damaged: restore it from a backup") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +84,7 @@ class FinishedEpisode:
     scope: str
     policy: str
     holdout: bool
+    holdout_share: float
     result: Result
     reward: float
     decisions: tuple[Decision, ...]
@@ -111,6 +120,7 @@ def finished_json(episode: FinishedEpisode) -> str:
         {
             "policy": episode.policy,
             "holdout": episode.holdout,
+            "holdout_share": episode.holdout_share,
             "result": _fields(episode.result),
             "reward": episode.reward,
             "decisions": [decision_data(decision) for decision in episode.decisions],
@@ -121,7 +131,7 @@ def finished_json(episode: FinishedEpisode) -> str:
 
 
 def finished_from(id: str, seq: int, at: float, scope: str, encoded: str) -> FinishedEpisode:
-    data = json.loads(encoded)
+    data = loads(encoded)
     data["result"] = Result(**data["result"])
     data["decisions"] = tuple(map(decision_from, data["decisions"]))
     return FinishedEpisode(id, seq, at, scope, **data)
@@ -139,7 +149,7 @@ def summary_json(memory: Memory) -> str:
 
 
 def memory_from(id: str, scope: str, summary: str) -> Memory:
-    data = json.loads(summary)
+    data = loads(summary)
     data["steps"] = tuple([Step(*step) for step in data["steps"]])
     data["sources"] = tuple(data["sources"])
     return Memory(id, scope, **data)

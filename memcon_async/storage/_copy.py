@@ -19,7 +19,7 @@ TABLES = {
     "chunks": ("position", "length(body)"),
     "memories": ("seq", "length(summary) + length(body)"),
     "snapshots": ("scope, name", "length(body)"),
-    "totals": ("scope, holdout", "0"),
+    "totals": ("scope, share, holdout", "0"),
     "reflections": ("scope", "0"),
     "backends": ("name", "0"),
     "head": ("store_id", "0"),

@@ -4,13 +4,12 @@ Until it finishes, an episode's log is a list of chunks, which any process may a
 has a token, so sending it again after a lost reply adds nothing.
 """
 
-import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from memcon_async.errors import EpisodeClosedError, UsageError
-from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, finished_json
+from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, finished_json, loads
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import Transaction, happened_since, in_scope
 from memcon_async.storage._memories import Row, insert
@@ -36,6 +35,7 @@ class Spec:
     features: dict[str, str | float]
     started_at: float
     expire_after_s: float
+    holdout_share: float
     since: int
 
 
@@ -47,13 +47,14 @@ class Chunk:
 
 @dataclass(frozen=True, slots=True)
 class Stored:
-    """An episode as the store has it."""
+    """An episode as the store has it. `position` is that of the last of its `chunks`."""
 
     spec: Spec
     number: int
     status: Status
     holdout: bool
     chunks: Sequence[Chunk] = ()
+    position: int = 0
     finished: FinishedEpisode | None = None
 
 
@@ -62,7 +63,8 @@ def closed(id: str, status: Status) -> EpisodeClosedError:
     return EpisodeClosedError(f"episode {id!r} {how or f'was {status}'}: begin a new one")
 
 
-def load(sql: Sql, id: str) -> Stored | None:
+def load(sql: Sql, id: str, after: int = 0) -> Stored | None:
+    """Return an episode, with the chunks that come after a position."""
     rows = sql.rows(
         "SELECT number, status, holdout, spec, j.seq, at, data FROM episodes e "
         "LEFT JOIN journal j ON j.seq = e.seq WHERE id = ?",
@@ -71,11 +73,16 @@ def load(sql: Sql, id: str) -> Stored | None:
     if not rows:
         return None
     number, status, holdout, encoded, seq, at, data = rows[0]
-    stored = Stored(Spec(**json.loads(encoded)), number, status, bool(holdout))
+    stored = Stored(Spec(**loads(encoded)), number, status, bool(holdout))
     if status == "finished":
         return replace(stored, finished=finished_from(id, seq, at, stored.spec.scope, data))
-    chunks = sql.rows("SELECT token, body FROM chunks WHERE episode = ? ORDER BY position", number)
-    return replace(stored, chunks=[Chunk(*row) for row in chunks])
+    rows = sql.rows(
+        "SELECT token, body, position FROM chunks WHERE episode = ? AND position > ? "
+        "ORDER BY position",
+        *(number, after),
+    )
+    chunks = [Chunk(token, body) for token, body, _ in rows]
+    return replace(stored, chunks=chunks, position=rows[-1][2] if rows else after)
 
 
 def begin(txn: Transaction, spec: Spec, holdout: Callable[[int], bool], *, named: bool) -> Stored:
@@ -148,12 +155,13 @@ def finish(
         txn.sql.queue("DELETE FROM chunks WHERE episode = ?", number)
     txn.sql.queue("UPDATE episodes SET status = 'finished', seq = ? WHERE number = ?", seq, number)
     txn.sql.queue(
-        "INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?) ON CONFLICT (scope, holdout) DO UPDATE "
+        "INSERT INTO totals VALUES (?, ?, ?, 1, ?, ?, ?, ?) "
+        "ON CONFLICT (scope, share, holdout) DO UPDATE "
         "SET finished = totals.finished + 1, successes = totals.successes + excluded.successes, "
         "recalled_tokens = totals.recalled_tokens + excluded.recalled_tokens, "
         "input_tokens = totals.input_tokens + excluded.input_tokens, "
         "output_tokens = totals.output_tokens + excluded.output_tokens",
-        *(spec.scope, int(episode.holdout), int(episode.result.success)),
+        *(spec.scope, episode.holdout_share, int(episode.holdout), int(episode.result.success)),
         *(episode.recalled_tokens, episode.input_tokens, episode.output_tokens),
     )
     return None
@@ -198,20 +206,29 @@ def open_logs(sql: Sql, limit: int) -> list[tuple[str, str, list[Any]]]:
         limit,
     )
     return [
-        (id, scope, [data for kind, data in json.loads(body) if kind == "decision"])
+        (id, scope, [data for kind, data in loads(body) if kind == "decision"])
         for id, scope, body in rows
     ]
 
 
-def totals(sql: Sql, scope: str | None) -> dict[bool, list[int]]:
-    """Return the finished episodes, successes and three token counts, by holdout or not."""
+class Total(NamedTuple):
+    """Sums over finished episodes."""
+
+    finished: int = 0
+    successes: int = 0
+    recalled_tokens: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+def totals(sql: Sql, scope: str | None) -> dict[tuple[float, bool], Total]:
+    """Return the sums by the holdout share in force, and by whether the episode was held out."""
     where, values = in_scope(scope)
+    sums = ", ".join(f"sum({column})" for column in Total._fields)
     rows = sql.rows(
-        "SELECT holdout, sum(finished), sum(successes), sum(recalled_tokens), sum(input_tokens), "
-        f"sum(output_tokens) FROM totals WHERE {where} GROUP BY holdout",
-        *values,
+        f"SELECT share, holdout, {sums} FROM totals WHERE {where} GROUP BY share, holdout", *values
     )
-    return {False: [0] * 5, True: [0] * 5} | {bool(r[0]): list(map(int, r[1:])) for r in rows}
+    return {(share, bool(held)): Total(*map(int, rest)) for share, held, *rest in rows}
 
 
 def count_by_status(sql: Sql, scope: str | None) -> dict[str, int]:

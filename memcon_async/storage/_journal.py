@@ -14,7 +14,6 @@ An entry holds ids and numbers. Its subject's text is joined from `memories`, un
 | prune, erase | | the listed memories, or all of the scope's, are deleted |
 """
 
-import json
 import time
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +21,7 @@ from typing import Any, NamedTuple
 
 from memcon_async.errors import StoreError
 from memcon_async.memory import Memory
-from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, memory_from
+from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, loads, memory_from
 from memcon_async.storage._database import Sql
 
 SHARED = ""
@@ -44,7 +43,7 @@ class Entry:
 
     @cached_property
     def data(self) -> Any:
-        return json.loads(self._data)
+        return loads(self._data)
 
     @cached_property
     def finished(self) -> FinishedEpisode:
@@ -156,7 +155,7 @@ def happened_since(sql: Sql, scope: str, seq: int, *kinds: str) -> bool:
 def snapshot(sql: Sql, scope: str, name: str) -> tuple[int, Any]:
     """Return a snapshot's position and data, or 0 and `None`."""
     rows = sql.rows("SELECT seq, body FROM snapshots WHERE scope = ? AND name = ?", scope, name)
-    return (rows[0][0], json.loads(rows[0][1])) if rows else (0, None)
+    return (rows[0][0], loads(rows[0][1])) if rows else (0, None)
 
 
 def save_snapshot(txn: Transaction, scope: str, name: str, seq: int, body: str) -> None:

@@ -1,13 +1,12 @@
 """Runs and insights: `summary` is the bounded form that is recalled, `body` the whole."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from memcon_async.errors import NotFoundError
 from memcon_async.memory import PLAN_PREFIX, Memory, Step
-from memcon_async.storage._codec import dumps, memory_from, steps_data, summary_json
+from memcon_async.storage._codec import dumps, loads, memory_from, steps_data, summary_json
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import Transaction, happened_since, in_scope, marks
 
@@ -72,12 +71,12 @@ def remember(txn: Transaction, row: Row) -> tuple[str, str, int]:
     twin = _twin(txn, row)
     if twin is None:
         insert(txn, txn.append("add", row.scope, row.id), row)
-        return row.id, json.loads(row.body)["text"], 1
+        return row.id, loads(row.body)["text"], 1
     id, copies, body = twin
     txn.sql.queue("UPDATE memories SET copies = copies + 1 WHERE id = ?", id)
     _set_archived(txn, row.scope, id, archived=False)
     txn.append("repeat", row.scope, id)
-    return id, json.loads(body)["text"], copies + 1
+    return id, loads(body)["text"], copies + 1
 
 
 def derive(txn: Transaction, row: Row, since: int) -> bool:
@@ -168,9 +167,7 @@ def page(sql: Sql, scope: str, after: int) -> list[Whole]:
             break
         for after, id, kind, created_at, archived, copies, body in rows:
             size += len(body)
-            found.append(
-                Whole(after, id, kind, created_at, bool(archived), copies, json.loads(body))
-            )
+            found.append(Whole(after, id, kind, created_at, bool(archived), copies, loads(body)))
     return found
 
 

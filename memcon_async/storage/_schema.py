@@ -47,9 +47,10 @@ MIGRATIONS = [
         PRIMARY KEY (scope, name)
     );
     CREATE TABLE totals (
-        scope TEXT NOT NULL, holdout INTEGER NOT NULL, finished BIGINT NOT NULL,
-        successes BIGINT NOT NULL, recalled_tokens BIGINT NOT NULL, input_tokens BIGINT NOT NULL,
-        output_tokens BIGINT NOT NULL, PRIMARY KEY (scope, holdout)
+        scope TEXT NOT NULL, share DOUBLE PRECISION NOT NULL, holdout INTEGER NOT NULL,
+        finished BIGINT NOT NULL, successes BIGINT NOT NULL, recalled_tokens BIGINT NOT NULL,
+        input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,
+        PRIMARY KEY (scope, share, holdout)
     );
     CREATE TABLE reflections (scope TEXT PRIMARY KEY, calls BIGINT NOT NULL);
     CREATE TABLE backends (name TEXT PRIMARY KEY)

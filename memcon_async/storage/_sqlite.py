@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"MCon")
 _POLL_S = 0.2
-_SMALLEST_PAGE = 512
+_PAGE_BYTES = 4096
 _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "cannot be opened: check that it and its folder can be written to",
     sqlite3.SQLITE_CORRUPT: "is damaged or truncated: restore it from a backup",
@@ -162,7 +162,7 @@ class SqliteDatabase:
                 raise StoreError(f"{path} is a folder: name a file in it")
             if path.exists():
                 # SQLite would take a stub for an empty database, and pad a torn last page.
-                if path.stat().st_size % _SMALLEST_PAGE:
+                if path.stat().st_size % _PAGE_BYTES:
                     raise StoreError(f"{path} is not a MemCon store, or is damaged or truncated")
             elif not create:
                 raise StoreError(f"there is no store at {path}")
@@ -209,6 +209,7 @@ class SqliteDatabase:
         if not found and self.lasting:
             with suppress(PermissionError):  # Someone else made the file, and chose its mode.
                 Path(self._address).chmod(0o600)
+        sql.run(f"PRAGMA page_size = {_PAGE_BYTES}")
         sql.insist("PRAGMA journal_mode = WAL")
         sql.run("PRAGMA synchronous = FULL")
         sql.run("PRAGMA journal_size_limit = 67108864")

@@ -6,12 +6,11 @@ never met after its episode's end, and only open episodes' decisions need to be 
 """
 
 import heapq
-import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
 
-from memcon_async.storage._codec import Decision, decision_from, finished_from
+from memcon_async.storage._codec import Decision, decision_from, finished_from, loads
 from memcon_async.storage._database import Database, Sql
 from memcon_async.storage._journal import in_scope
 
@@ -84,7 +83,7 @@ class Tail:
                 lambda sql: sql.rows(statement, self._chunk, upto, *values, _PAGE)
             )
             for _, id, scope, body in rows:
-                for kind, data in json.loads(body):
+                for kind, data in loads(body):
                     if kind == "decision":
                         decision = decision_from(data)
                         self._shown.setdefault(id, set()).add(_key(decision))

@@ -17,7 +17,7 @@ def rows(*stretches, seed=0):
         for _ in range(episodes):
             holdout = rng.random() < share
             result = Result(rng.random() < (held if holdout else served), 3)
-            timeline.add(FinishedEpisode("", 0, 0.0, "", "", holdout, result, 0.0, (), 0, 0))
+            timeline.add(FinishedEpisode("", 0, 0.0, "", "", holdout, share, result, 0.0, (), 0, 0))
     return timeline.rows
 
 
@@ -27,7 +27,7 @@ def rows(*stretches, seed=0):
         ([], TOO_LITTLE, "No episode has finished"),
         ([(500, 0, 1, 0)], TOO_LITTLE, "holdout=0.1"),
         ([(50, 1, 0, 1)], TOO_LITTLE, "there are 0 and 50"),
-        ([(40, 0, 1, 0), (2, 1, 1, 0)], TOO_LITTLE, "there are 40 and 2"),
+        ([(40, 0, 1, 0), (2, 1, 1, 0)], TOO_LITTLE, "there are 0 and 2"),
         ([(100, 0.3, 0.6, 0.6)], TOO_LITTLE, "includes zero"),
         ([(400, 0.2, 1, 0)], "Memory is helping.", "a lift of +100"),
         ([(400, 0.2, 0.3, 0.8)], "Memory is hurting.", "a lift of −"),
@@ -48,7 +48,7 @@ def test_says_what_the_evidence_allows(stretches, headline, detail):
 def test_an_easier_time_without_a_holdout_is_not_credited_to_memory():
     verdict = judge(rows((2000, 0, 0.95, 0), (400, 0.2, 0.5, 0.5), (1000, 0, 0.95, 0)))
     assert verdict.headline == TOO_LITTLE
-    assert "leaves out 3,0" in verdict.detail
+    assert "leaves out 3,000" in verdict.detail
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.5, 0.9])

@@ -67,7 +67,7 @@ def test_intervals_cover_the_truth_when_the_logger_favours_easy_tasks():
 
 
 def test_lift_matches_a_worked_example():
-    found = lift(56, 70, 48, 80)
+    found = lift((56, 70, 48, 80))
     assert (found.difference, found.low, found.high) == pytest.approx(
         (0.2, 0.0524, 0.3339), abs=1e-4
     )
@@ -82,12 +82,18 @@ def test_lift_covers_with_a_tiny_holdout(rate, base):
         chance(k, 30, rate) * chance(j, 4, base)
         for k in range(31)
         for j in range(5)
-        if (found := lift(k, 30, j, 4)).low <= rate - base <= found.high
+        if (found := lift((k, 30, j, 4))).low <= rate - base <= found.high
     )
     assert coverage > 0.9
 
 
 def test_lift_needs_both_arms_and_sound_counts():
-    assert lift(3, 5, 0, 0) is lift(0, 0, 1, 2) is None
+    assert lift((3, 5, 0, 0)) is lift((0, 0, 1, 2)) is None
     with pytest.raises(UsageError, match="successes"):
-        lift(6, 5, 0, 1)
+        lift((6, 5, 0, 1))
+
+
+def test_an_easier_time_under_another_share_is_not_credited_to_memory():
+    found = lift((950, 1000, 0, 0), (810, 900, 90, 100), (100, 500, 100, 500))
+    assert (found.difference, found.episodes) == (pytest.approx(0), 1400)
+    assert found.low < 0 < found.high

@@ -1,8 +1,9 @@
+import asyncio
 import math
 
 import pytest
 
-from memcon_async import BuiltinBackend, MemCon, UsageError
+from memcon_async import BuiltinBackend, MemCon, UCBPolicy, UsageError
 from tests.runtime.helpers import ask, exported, play
 
 TOO_LONG = "é" * (2**19 + 1)
@@ -120,3 +121,17 @@ async def test_a_token_counter_that_refuses_a_text_does_not_fail_the_recall(path
         assert (await ask(memcon, "stop")).insights
         recall = await ask(memcon, "rinse")
         assert recall.tokens == len(recall.text.split())
+
+
+async def test_one_policy_cannot_learn_from_two_open_stores(path):
+    policy = UCBPolicy()
+    async with MemCon.open(path, policy=policy):
+        with pytest.raises(UsageError, match="another open store"):
+            await MemCon.open(":memory:", policy=policy).__aenter__()
+    async with MemCon.open(":memory:", policy=policy) as memcon:
+        assert (await memcon.health()).ok
+
+
+async def test_a_call_from_another_threads_loop_is_refused(memcon):
+    with pytest.raises(UsageError, match="another thread"):
+        await asyncio.to_thread(asyncio.run, memcon.stats())

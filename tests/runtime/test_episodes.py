@@ -235,3 +235,33 @@ async def test_agents_sharing_an_episode_lose_no_step_at_capacity_one(path):
                 tasks.start_soon(agent, name)
         assert (await episode.finish(success=True)).steps == 100
         assert sum(decision.recalls for decision in await memcon.explain(episode.id)) == 100
+
+
+async def test_the_lift_leaves_out_what_ran_before_the_holdout_was_on(path):
+    for holdout, success in [(0, True), (0.5, False)]:
+        async with MemCon.open(path, holdout=holdout, seed=1) as memcon:
+            for _ in range(20):
+                await play(memcon, "wash the mug", success=success)
+            lift = (await memcon.stats()).lift
+    assert (lift.difference, lift.episodes + lift.holdout_episodes) == (0, 20)
+
+
+@pytest.mark.parametrize("policy", ["thompson", "fixed:deep"])
+async def test_an_open_episode_goes_on_under_a_policy_that_lacks_its_action(path, policy):
+    async with MemCon.open(path, policy="fixed:forget") as memcon:
+        await memcon.remember("rinse the mug first")
+        await (await memcon.begin("wash the mug", id="job")).recall()
+    async with MemCon.open(path, policy=policy) as memcon, memcon.resume("job") as episode:
+        assert (await episode.recall()).action != "forget"
+        assert (await episode.finish(success=True)).success
+
+
+async def test_a_long_episode_resumed_at_every_step_by_two_workers_loses_none(path):
+    async with MemCon.open(path) as one, MemCon.open(path) as other:
+        await one.begin("count", id="job")
+        for n in range(150):
+            async with (one, other)[n % 2].resume("job") as episode:
+                await episode.observe(f"say {n}", "ok")
+        await one.finish("job", success=True)
+        (record,) = await exported(one)
+    assert [step["action"] for step in record["steps"]] == [f"say {n}" for n in range(150)]

@@ -178,11 +178,11 @@ async def test_unfinished_episodes_do_not_pile_up(store, block, monkeypatch):
             return (await memcon.health()).episode_actors <= 20
 
         objects = []
-        for _ in range(2):
-            await soak.leave_open(memcon, 200, block=block)
+        for episodes in (100, 800):  # Enough to stand out from a few hundred objects of noise.
+            await soak.leave_open(memcon, episodes, block=block)
             await until(settled)
             await memcon.stats()
             gc.collect()
             objects.append(len(gc.get_objects()))
-        assert (await memcon.stats()).episodes_open == 400
-    assert objects[1] - objects[0] < 200
+        assert (await memcon.stats()).episodes_open == 900
+    assert objects[1] - objects[0] < 800

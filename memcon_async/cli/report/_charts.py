@@ -16,7 +16,7 @@ from memcon_async.cli._store_shared import counted
 from memcon_async.cli.report._text import between, clip, percent
 from memcon_async.cli.report._timeline import Rows, Timeline, period_count
 from memcon_async.cli.report._verdict import comparable, measure, points
-from memcon_async.learning._lift import wilson
+from memcon_async.learning import wilson
 
 # pygal adds an import hook for its map plug-ins. It lacks `find_spec`, so on Python 3.11 every
 # later import of a missing module would warn.

@@ -15,6 +15,7 @@ _COLUMNS = [
     ("number", "i8"),
     ("at", "f8"),
     ("holdout", "?"),
+    ("share", "f4"),
     ("success", "?"),
     ("steps", "f4"),
     ("recalled_tokens", "f4"),
@@ -49,7 +50,7 @@ class Failures:
 
 
 class Timeline:
-    """Keeps 34 bytes of each episode, and the last few episodes whole."""
+    """Keeps 38 bytes of each episode, and the last few episodes whole."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -75,6 +76,7 @@ class Timeline:
             self.count + 1,
             episode.at,
             episode.holdout,
+            episode.holdout_share,
             episode.result.success,
             episode.result.steps,
             episode.recalled_tokens,

@@ -13,7 +13,6 @@ HOLDOUT = "holdout=0.1"
 LEAST_EPISODES = 10
 """No verdict is given until each arm has this many."""
 _NEGLIGIBLE = 0.03
-_PAUSE_GAPS = 20
 _TOO_LITTLE = "There is too little evidence to say whether memory is helping."
 
 
@@ -28,28 +27,21 @@ class Verdict:
 
 
 def comparable(rows: Rows) -> Rows:
-    """Leave out the stretches in which the holdout was switched off.
-
-    Episodes from another time, with other tasks or another model, are no fair match for held-out
-    ones. Chance makes a gap of 20 median gaps about once in a million.
-    """
-    held = np.flatnonzero(rows["holdout"])
-    if len(held) < LEAST_EPISODES:
-        return rows
-    edges = np.concatenate([[-1], held, [len(rows)]])
-    limit = _PAUSE_GAPS * (np.median(np.diff(held)) + 1)
-    keep = np.ones(len(rows), bool)
-    for gap in np.flatnonzero(np.diff(edges) > limit):
-        keep[edges[gap] + 1 : edges[gap + 1]] = False
-    return rows[keep]
+    """Leave out what ran with no holdout: an easier time must not count in memory's favour."""
+    return rows[rows["share"] > 0]
 
 
 def measure(rows: Rows) -> Lift | None:
     """Return the lift, unless an arm is too small."""
-    served, held = rows["success"][~rows["holdout"]], rows["success"][rows["holdout"]]
-    if min(len(served), len(held)) < LEAST_EPISODES:
-        return None
-    return lift(int(served.sum()), len(served), int(held.sum()), len(held))
+    groups = []
+    for share in np.unique(rows["share"]):
+        group = rows[rows["share"] == share]
+        served, held = group["success"][~group["holdout"]], group["success"][group["holdout"]]
+        groups.append((int(served.sum()), len(served), int(held.sum()), len(held)))
+    found = lift(*groups)
+    return (
+        found if found and min(found.episodes, found.holdout_episodes) >= LEAST_EPISODES else None
+    )
 
 
 def points(found: Lift) -> str:

@@ -10,7 +10,7 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from memcon_adapters._ranking import best, query_limits
+from memcon_adapters._ranking import Kind, best, query_limits
 from memcon_adapters._worker import Worker
 from memcon_async import (
     Backend,
@@ -109,7 +109,7 @@ class Mem0Backend(Backend):
         self._owner = owner
         self._min_score = min_score
         self._turns = _turns.setdefault(memory, _Turns())
-        self._readers = Worker("mem0", threads=4)
+        self._readers = Worker("mem0", threads=24)
         self._writer = Worker("mem0-writer")
         self._saved: Position | None = None
 
@@ -147,22 +147,17 @@ class Mem0Backend(Backend):
         return await self._remains(scope)
 
     async def search(self, query: Query) -> list[Hit]:
-        hits: list[Hit] = []
-        for kind, limit in query_limits(query):
-            ours = self._ours(query.scope) | {"memcon_kind": kind}
-            found = {
-                record["metadata"]["memcon_id"]: record["score"]
-                for record in await self._search(query.text, ours, limit)
-            }
-            some = [Hit(id, kind, score) for id, score in found.items()]
-            if kind == "insight" and (theirs := self._theirs(query.scope)):
-                some += (
-                    Hit(f"{self.name}:{record['id']}", kind, record["score"], record["memory"])
-                    for record in await self._search(query.text, theirs, limit)
-                    if "memcon_id" not in (record.get("metadata") or {})
-                )
-            hits += best(some, limit)
-        return hits
+        limits = dict(query_limits(query))
+        theirs = self._theirs(query.scope) if "insight" in limits else None
+        # Each search embeds the query, so in turn they would take three round trips.
+        searches = [self._search_ours(query, kind, limit) for kind, limit in limits.items()]
+        searches += [self._search_theirs(query, theirs)] if theirs else []
+        hits = [hit for some in await asyncio.gather(*searches) for hit in some]
+        return [
+            hit
+            for kind, limit in limits.items()
+            for hit in best([hit for hit in hits if hit.kind == kind], limit)
+        ]
 
     async def aclose(self) -> None:
         try:
@@ -190,6 +185,19 @@ class Mem0Backend(Backend):
                 return asyncio.run(call())
 
         return await (self._writer if write else self._readers).run(run)
+
+    async def _search_ours(self, query: Query, kind: Kind, limit: int) -> list[Hit]:
+        ours = self._ours(query.scope) | {"memcon_kind": kind}
+        records = await self._search(query.text, ours, limit)
+        found = {record["metadata"]["memcon_id"]: record["score"] for record in records}
+        return [Hit(id, kind, score) for id, score in found.items()]
+
+    async def _search_theirs(self, query: Query, owner: dict[str, str]) -> list[Hit]:
+        return [
+            Hit(f"{self.name}:{record['id']}", "insight", record["score"], record["memory"])
+            for record in await self._search(query.text, owner, query.insights)
+            if "memcon_id" not in (record.get("metadata") or {})
+        ]
 
     async def _search(self, text: str, filters: dict[str, str], limit: int) -> list[Record]:
         search = partial(self._memory.search, top_k=limit, threshold=self._min_score)

@@ -5,6 +5,7 @@ import json
 from collections import OrderedDict
 from collections.abc import Sequence
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Embeddings:
             self._held = self._embedder
             self._held.users += 1
         name = self._embedder.name
-        stored = json.loads(stamp) if stamp else {"name": name, "probe": []}
+        stored: dict[str, Any] = json.loads(stamp) if stamp else {"name": name, "probe": []}
         self._stored_name, self.dimensions = stored["name"], len(stored["probe"])
         if name != self._stored_name:
             raise self._changed("is another model")

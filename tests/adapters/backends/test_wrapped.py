@@ -1,5 +1,7 @@
 """The wrappers, on the real mem0 and LangGraph."""
 
+import threading
+
 import pytest
 from langchain_core.embeddings import Embeddings
 from langgraph.store.memory import InMemoryStore
@@ -119,6 +121,19 @@ async def test_langgraphs_own_items_are_recalled_and_kept(langgraph, words, tmp_
         await langgraph.aput(("memories", "ann", "work"), str(number), {"text": "green tea"})
     await leaves_theirs_alone(lambda: LangGraphBackend(langgraph), words, tmp_path)
     assert len(await langgraph.asearch(("memories",), limit=100)) == 62
+
+
+async def test_a_recall_waits_for_mem0s_embedder_once(mem0, memory, words):
+    await memory.add(TEA, user_id="ann", infer=False)
+    together = threading.Barrier(3, timeout=10)
+
+    def embed_query(text):
+        together.wait()
+        return word_vector(text)
+
+    async with MemCon.open(":memory:", backends=[mem0.Mem0Backend(memory)], timeout_s=30) as memcon:
+        words.embed_query = embed_query
+        assert await lessons(memcon, "green tea", scope="ann") == {TEA}
 
 
 async def test_runs_of_one_task_can_be_written_together(langgraph):

@@ -82,9 +82,12 @@ def count(what: str, value: object, *, least: int = 0) -> int:
 
 
 def _finite(value: object) -> float | None:
-    if isinstance(value, Real) and not isinstance(value, bool) and value < 1e100 and -value < 1e100:
-        return float(value)
-    return None
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return None
+    try:
+        return float(value) if math.isfinite(value) else None
+    except OverflowError:
+        return None
 
 
 def share(what: str, value: object) -> float:

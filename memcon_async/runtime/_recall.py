@@ -118,7 +118,7 @@ async def _carry_out(
         plan = plan or single
     rng = core.random(actor.number, ticket.decision.number, "select")
     budget = core.settings.token_budget
-    return await retrieve(core, state, action, query, rng, budget, ticket.seen, plan, hint)
+    return await retrieve(core, state, action, query, rng, budget, ticket.seen, plan, hint, query)
 
 
 async def retrieve(
@@ -131,8 +131,12 @@ async def retrieve(
     seen: frozenset[str] = frozenset(),
     plan: Plan | None = None,
     hint: str | None = None,
+    task: str = "",
 ) -> Retrieved:
-    """Search as the action says, and render what is found with the plan and the hint."""
+    """Search as the action says, and render what is found with the plan and the hint.
+
+    Runs of the same goal type as `task` are preferred.
+    """
     runs: list[Memory] = []
     insights: list[Memory] = []
     failed: tuple[str, ...] = ()
@@ -151,10 +155,10 @@ async def retrieve(
         # Whatever a backend returns, only this scope's unarchived memories get through.
         hits = [h for h in found.hits if h.id not in seen and (h.text or state.shelf.holds(h.id))]
         select = state.shelf.select
-        run_ids = select([h for h in hits if h.kind == "episode" and not h.text], action.top_k, rng)
-        lesson_ids = select(
-            [h for h in hits if h.kind == "insight" or h.text], action.insight_k, rng
-        )
+        past = [hit for hit in hits if hit.kind == "episode" and not hit.text]
+        lessons = [hit for hit in hits if hit.kind == "insight" or hit.text]
+        run_ids = select(past, action.top_k, rng, task)
+        lesson_ids = select(lessons, action.insight_k, rng) if lessons else []
         known = await _hydrate(core, state.scope, [*run_ids, *lesson_ids], hits)
         runs = [known[id] for id in run_ids if id in known]
         insights = [known[id] for id in lesson_ids if id in known]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ._clean import clean
 from ._language import FUNCTION_WORDS, units
 from ._render import clip
 
@@ -30,6 +31,8 @@ _LONGEST_CALL = 20_000
 _LONGEST_TEXT = 200
 _MOST_THINGS = 12
 _PHRASE_WORDS = 4
+
+_decode = json.JSONDecoder(parse_constant=str).decode  # As a number, NaN would differ from itself.
 
 
 class Act(NamedTuple):
@@ -87,10 +90,13 @@ def arguments(action: str) -> dict[str, Any]:
     if len(action) > _LONGEST_CALL:
         return {}
     try:
-        value = json.loads(action[action.find("(") + 1 : action.rfind(")")])
+        value = _decode(action[action.find("(") + 1 : action.rfind(")")])
     except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
+    if not isinstance(value, dict):
+        return {}
+    # Names go into plans and lessons, and an escape may have hidden something from `clean`.
+    return {clean(name): given for name, given in value.items()} if "\\" in action else value
 
 
 def mentions(reply: str) -> list[str]:

@@ -2,23 +2,31 @@
 
 import re
 
-from ._render import CLOSE, OPEN
+from ._render import CLOSE, OPEN, clip
 
 MASK = "[redacted]"
+_LONE_CLOSE = f"({CLOSE[1:-1]})"
+_KEPT_OF_AN_ECHO = 80
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # A line of ours after a line break, which JSON or repr may have escaped any number of times.
 _OUR_LINES = re.compile(
     r"""(?:(?:\r?\n|(?:\\++r)?\\++n)(?:\#\#|-|\ )\ (?:[^\n\\]++|\\++(?!n))*+)*+""", re.VERBOSE
 )
-_BREAK_AND_CLOSE = re.compile(rf"(\n|(?<!\\)\\{{1,16}}+n){re.escape(CLOSE)}")
-_PREFIXES = ("## ", "- ", "  ")
+# The markers, also after the text was wrapped, quoted or changed in case.
+_OPEN, _CLOSE = (
+    re.compile(r"(?:[\s>]|\\++[nrt])++".join(map(re.escape, marker.split())), re.IGNORECASE)
+    for marker in (OPEN, CLOSE)
+)
 
 _QUOTE = r"""\\*+["']?"""
-_ASSIGNED = rf"{_QUOTE}[ \t]{{0,3}}(?::|=>?)[ \t]{{0,3}}"
+_SPACE = r"(?:[ \t]|\\++t)"
+_ASSIGNED = rf"{_QUOTE}{_SPACE}{{0,3}}(?::|=>?){_SPACE}{{0,3}}"
+_HEADER = rf"""(?:{_ASSIGNED}|\\*+["'](?:, ?|\] ?= ?)b?(?=\\*+["'])){_QUOTE}"""
 _VALUE = r"""[^\s"'\\,;&<>()\[\]{}]"""
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _OPAQUE = r"(?=[\w.~+/-]{0,64}\d)[\w.~+/%-]{12,}+=*+"
+_SLUG = r"(?:(?:v?\d{1,4}|[A-Z]?[a-z]{1,19})\b-?)++(?!\w)"
 
 
 def _after(prefixes: str) -> str:
@@ -45,12 +53,28 @@ _SHAPES = [
         ),
         (
             "authorization",
-            rf"(?i)authorization{_ASSIGNED}{_QUOTE}(?:bearer|basic|token|bot) ++({_VALUE}++)",
+            rf"(?i)authorization{_HEADER}"
+            rf"(?:(?:bearer|basic|token|bot){_SPACE}++({_VALUE}++)|({_OPAQUE}))",
         ),
-        ("bearer", rf"(?i)bearer ++({_OPAQUE})"),
-        ("://", r"""://[^\s:/@"'\[]{0,128}+:([^\s/"'\[]{1,256})@"""),
+        ("bearer", rf"(?i)bearer{_SPACE}++({_OPAQUE})"),
+        ("cookie", rf"(?i)cookie{_HEADER}((?:(?:; ?)?[\w.-]{{1,64}}+={_VALUE}++)++)"),
+        (
+            "://",
+            r"""://(?:[^\s:/@"'\[]{0,128}+:([^\s/"'\[]{1,256})"""
+            r"|(?=[\w-]{0,64}\d)([\w-]{16,256}+))@",
+        ),
+        (
+            "curl",
+            r"curl(?:\\\s*+|(?!curl)[^\n|]){0,1024}?(?<=\s)(?:-u ?|--user[ =])"
+            rf"{_QUOTE}[\w.@+-]{{0,128}}+:(?!\$)({_VALUE}++)",
+        ),
+        (
+            "--pass --token --secret --api --access- --auth- --client-",
+            r"--(?:(?:api|access|auth|client)-?)?(?:pass(?:word|wd|phrase)|token|secret|key)"
+            rf"{_SPACE}++{_QUOTE}(?![$-]|(?:flag|option|argument)\b)({_VALUE}{{4,}}+)",
+        ),
         ("eyj", r"(?:(?<![\w-])|(?<=\\[nrt]))(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)"),
-        ("sk-", rf"{_START}(sk-(?=[\w-]{{0,64}}[A-Z0-9]|[a-z]{{20}})[\w-]{{20,}}+)"),
+        ("sk-", rf"{_START}(sk-(?!{_SLUG})[\w-]{{20,}}+)"),
         ("sk_ rk_", rf"{_START}([sr]k_(?:live|test)_\w{{16,}}+)"),
         (
             "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- whsec_ pypi-age",
@@ -69,19 +93,20 @@ _SHAPES = [
             "token",
             _setting(_after("access auth api refresh session bot private security") + "token"),
         ),
-        ("token", rf"(?i)(?<!page_)(?<!next_)(?<!page)(?<!next)token=({_OPAQUE})"),
+        (
+            "token",
+            rf"(?i)(?<!page_)(?<!next_)(?<!page)(?<!next)token{_ASSIGNED}{_QUOTE}(?!0x)({_OPAQUE})",
+        ),
     ]
     for cue in cues.split()
 ]
-_PLAIN_SHAPES = [(cue, shape) for cue, shape in _SHAPES if cue[-1] not in "-_"]
+_PLAIN_SHAPES = [(cue, shape) for cue, shape in _SHAPES if not {"-", "_"} & set(cue)]
 
 
 def clean(text: str) -> str:
     """Mend lone surrogates, drop recalled blocks that came back, and mask credentials."""
-    if OPEN in text:
+    if "recalled" in text or "RECALLED" in text:
         text = _without_recalls(text)
-    if CLOSE in text:
-        text = _without_tails(text)
     if text.isascii():
         lower = text.lower()
     else:
@@ -102,6 +127,14 @@ def clean(text: str) -> str:
     return "".join(pieces) + text[done:]
 
 
+def without_echo(cleaned: str) -> str:
+    """Shorten what may be a recall that lost its start, so that recalling it cannot snowball."""
+    if _LONE_CLOSE not in cleaned:
+        return cleaned
+    before, marker, after = cleaned.rpartition(_LONE_CLOSE)
+    return clip(before, _KEPT_OF_AN_ECHO) + marker + after
+
+
 def _secrets(text: str, lower: str, cue: str, shape: re.Pattern[str]) -> list[tuple[int, int]]:
     spans, place = [], 0
     while (place := lower.find(cue, place)) >= 0:
@@ -114,31 +147,11 @@ def _secrets(text: str, lower: str, cue: str, shape: re.Pattern[str]) -> list[tu
 
 
 def _without_recalls(text: str) -> str:
-    first, *blocks = text.split(OPEN)
+    first, *blocks = _OPEN.split(text)
     kept = [first]
     for block in blocks:
-        _, closed, rest = block.partition(CLOSE)
-        if not closed:  # It was cut short, so it ends where our lines do.
-            lines = _OUR_LINES.match(block)
-            rest = block[lines.end() if lines else 0 :]
-        kept.append(rest)
-    # Joining the pieces must not make a new marker.
-    return "".join(kept).replace(OPEN, f"({OPEN[1:-1]})")
-
-
-def _without_tails(text: str) -> str:
-    """Drop what is left of a block that lost its start: our lines, up to the closing marker."""
-    before_marker = _BREAK_AND_CLOSE.search(text)
-    if before_marker is None:
-        return text
-    line_break = before_marker[1]
-    alone = "" if line_break == "\n" else r"(?<!\\)"
-    kept: list[str] = []
-    for line in re.split(alone + re.escape(line_break), text):
-        ours = len(kept) > 2 and all(last.startswith(_PREFIXES) for last in kept[-2:])
-        if ours and line.startswith(CLOSE):
-            while len(kept) > 1 and kept[-1].startswith(_PREFIXES):
-                kept.pop()
-            line = line.removeprefix(CLOSE)
-        kept.append(line)
-    return line_break.join(kept)
+        # One that was cut short ends where our lines do.
+        ours = _CLOSE.search(block) or _OUR_LINES.match(block)
+        kept.append(block[ours.end() if ours else 0 :])
+    # Joining the pieces must not make a new marker, and what precedes a lone one may be the user's.
+    return _CLOSE.sub(_LONE_CLOSE, _OPEN.sub(f"({OPEN[1:-1]})", "".join(kept)))

@@ -3,6 +3,7 @@
 A step goes only on evidence from the run itself. Where there is none, it stays.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ._actions import NUMBERED, mentions
@@ -17,15 +18,17 @@ MOST_CHARACTERS = 3000
 _MOST_STEPS_IN_BRIEF = 10
 _LONGEST_LISTING = 80
 _LONGEST_LOOP = 6
+_MOST_MEANT_REPEATS = 8
 _OBSERVATION_SIZES = (400, 200, 120, 80, 50, 30)
 
 
 def prune(moves: list[Move], task_words: frozenset[str], *, success: bool) -> list[Move]:
     """The moves that led to the run's end. A failure also keeps what it was last refused."""
-    kept = _without_loops([m for m in moves[:-1] if not (m.void or m.aside)] + moves[-1:])
+    kept = [m for m in moves[:-1] if not (m.void or m.aside)] + moves[-1:]
+    kept = _without_loops(kept, success=success)
     if any(move.look for move in kept):
         kept = _without_dead_ends(_without_detours(kept, task_words), task_words)
-        kept = _without_loops(kept)
+        kept = _without_loops(kept, success=success)
     elif any(move.act.call for move in kept):
         kept = _without_idle_calls(kept)
     if not success:
@@ -102,16 +105,21 @@ def _excerpt(reply: str, used: list[str], size: int) -> str:
     return f"{head} … {clip(' … '.join(found), size)} …" if found else f"{head} …"
 
 
-def _without_loops(moves: list[Move]) -> list[Move]:
+def _without_loops(moves: list[Move], *, success: bool) -> list[Move]:
     """Keep one turn of any stretch that repeats at once with the same replies."""
     marks = [(move.step.action, move.reply, move.step.agent) for move in moves]
     if len(set(marks)) == len(marks):
         return moves
+    # A reply such as "ok", which other verbs get too, does not show that nothing has changed.
+    verbs = {move.reply: move.act.verb for move in moves}
+    bland = {m.reply for m in moves if success and not m.trouble and verbs[m.reply] != m.act.verb}
+    counts = Counter(marks if bland else ())
     kept: list[Move] = []
-    seen = []
+    seen: list[object] = []
     for move, mark in zip(moves, marks, strict=True):
         kept.append(move)
-        seen.append(mark)
+        meant = move.reply in bland and counts[mark] <= _MOST_MEANT_REPEATS
+        seen.append(move if meant else mark)
         for period in range(1, min(_LONGEST_LOOP, len(seen) // 2) + 1):
             if seen[-period - 1] == mark and seen[-period:] == seen[-2 * period : -period]:
                 del kept[-2 * period : -period], seen[-period:]

@@ -57,8 +57,10 @@ def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
             move.trouble = move.step.failed or "rror:" in reply[:40]
         else:
             silent.append(move)
-            refuses = REFUSAL.search(reply[:80].lower()) or reply.startswith("Traceback")
-            move.trouble = move.step.failed or bool(refuses)
+            # A search for "error" is meant to find that word.
+            word = REFUSAL.search(reply[:80].lower())
+            refuses = word is not None and (act.call or word[0] not in act.object_words)
+            move.trouble = move.step.failed or refuses or reply.startswith("Traceback")
     if success and moves:
         moves[-1].trouble = moves[-1].step.failed
         silent = [move for move in silent if move.reply != moves[-1].reply or move.trouble]
@@ -93,7 +95,8 @@ def _looking_verbs(moves: list[Move]) -> set[str]:
     phrase = ""
     handled: set[str] = set()
     for place, move in enumerate(moves):
-        if not move.act.things or (thing := move.act.things[0]) in handled:
+        # A bare number turns up in replies by chance.
+        if not move.act.things or (thing := move.act.things[0]) in handled or thing.isdigit():
             continue
         handled.add(thing)
         for earlier in moves[max(0, place - _FINDING_STEPS) : place]:

@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from math import fsum
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -25,7 +24,7 @@ WINDOW = 12
 """How many of a goal type's latest successes its plan is drawn from."""
 
 _DEED, _DETAIL, _LEAD_IN = range(3)
-_AGEING = 0.9
+_AGEING = 0.99  # It only breaks ties.
 _DOUBTING = 0.6
 _DOUBT_WHEN_SHOWN = 0.3
 _WITHDRAWN = 5
@@ -45,9 +44,12 @@ def outline(
     deed, following, room = 0, None, _MOST_CHARACTERS
     searching = any(move.look for move in moves)
     rows = []
+    leads_in, last_action = False, ""
     for move in reversed(moves):
         act = move.act
-        if following and act.template == following.template:
+        # One step stands for a search of several places, and for one tool's calls on many values.
+        several = leads_in or move.look or (act.call and move.step.action != last_action)
+        if several and following and act.template == following.template:
             continue
         if following is None or act.call or len(act.things) > 1:
             leads_in = False
@@ -61,7 +63,7 @@ def outline(
             mark, detail = _marks(act, task_words)
             rows.append((act.template, mark, detail))
             deed = mark >> 2
-        following, room = act, room - len(act.template)
+        following, last_action, room = act, move.step.action, room - len(act.template)
         if room < 0 or len(rows) == MOST_STEPS:
             break
     for template, mark, detail in reversed(rows):
@@ -312,19 +314,16 @@ def _draft(successes: list[Success]) -> _Draft | None:
         way.successes.append(success)
         weight *= _AGEING
     ways = list(grouped.values())
-    support = _support(ways)
-    total = sum([way.weight for way in ways])
-    usual_size = sum([way.weight * len(way.successes[0].traits) for way in ways]) / total
+    sets = [(way.weight, way.successes[0].traits) for way in ways]
 
     def typicality(way: _Way) -> float:
-        traits = way.successes[0].traits
-        return fsum(map(support.__getitem__, traits)) / (len(traits) + usual_size)
+        own = way.successes[0].traits
+        return sum([w * len(own & other) / (len(own) + len(other) or 1) for w, other in sets])
 
     ways.sort(key=typicality, reverse=True)
     model = ways[0].successes[0]
     alike = [w for w in ways if 3 * len(model.done & w.successes[0].done) >= len(model.done)]
-    if len(alike) < len(ways):
-        support = _support(alike)
+    support = _support(alike)
     peers = [success for way in alike for success in way.successes]
     least = 0.55 if len(peers) == 2 else 0.5  # Of two equals, neither is a majority.
     shared = frozenset([mark for mark in model.marks if support[mark] >= least])

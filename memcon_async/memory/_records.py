@@ -26,12 +26,13 @@ class Memory:
     """A run or an insight, in the bounded form that is searched and recalled.
 
     Attributes:
-        text: A run's task, or an insight's lesson.
+        text: The start of a run's task, or of an insight's lesson.
         key: A digest of the content, shared by copies.
         goal_type: The one that the user gave, if any.
         steps: A run's condensed steps.
         sources: The ids of the runs that support an insight.
-        notes: What `summarise` drew from the whole run for plans and insights, as JSON data.
+        notes: JSON data: what `run_memory` drew from the whole run for plans and insights, or the
+            `count` that an insight was imported with.
     """
 
     id: str

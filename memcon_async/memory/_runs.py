@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
 from ._actions import is_thought
+from ._clean import without_echo
 from ._condense import fit, gist, prune, size
 from ._goals import wording
 from ._lessons import find_fixes
@@ -13,7 +15,7 @@ from ._moves import Move, read_moves
 from ._plans import outline
 from ._records import Memory, Origin, Step
 
-_LONGEST_TASK = 16_000
+_LONGEST_TEXT = 16_000
 _SHORT_RUN_CHARACTERS = 600
 
 
@@ -28,7 +30,14 @@ def run_memory(
     origin: Origin,
 ) -> Memory:
     """Condense a run, and note what plans, goal types and insights need from it."""
-    text = task[:_LONGEST_TASK]
+    key = _digest(task, steps, success=success, goal_type=goal_type)
+    steps = [
+        step
+        if (seen := without_echo(step.observation)) is step.observation
+        else replace(step, observation=seen)
+        for step in steps
+    ]
+    text = task[:_LONGEST_TEXT]
     task_words = wording(text).content
     acted = [step for step in steps if not is_thought(step.action)]
     moves = read_moves(acted, success=success)
@@ -43,15 +52,16 @@ def run_memory(
     notes = _notes(kept, task_words) if success else _notes_on_failure(moves, kept, task_words)
     if fixes := find_fixes(moves, success=success):
         notes["fixes"] = fixes
-    key = _digest(task, steps, success=success, goal_type=goal_type)
     return Memory(id, scope, "episode", text, key, origin, goal_type, success, condensed, (), notes)
 
 
 def insight_memory(
-    id: str, scope: str, text: str, *, origin: Origin, sources: Sequence[str] = ()
+    id: str, scope: str, text: str, *, origin: Origin, sources: Sequence[str] = (), count: int = 1
 ) -> Memory:
     """Wrap a lesson. Copies that differ only in case and spacing share a key."""
-    return Memory(id, scope, "insight", text, insight_key(text), origin, sources=tuple(sources))
+    start, key = text[:_LONGEST_TEXT], insight_key(text)
+    notes = {"count": count} if count > 1 else {}
+    return Memory(id, scope, "insight", start, key, origin, sources=tuple(sources), notes=notes)
 
 
 def insight_key(text: str) -> str:

@@ -18,6 +18,7 @@ from ._runs import insight_key
 HINT = "Finish the whole job for one object before you start on the next."
 
 _MOST_GOAL_TYPES = 2 * MOST_FRAMES
+_MOST_COPIES = 1 << 30
 _LONGEST_SOURCE_TASK = 300
 _SURPLUS_FOR_UPKEEP = 32
 _USUAL_SCORE_RATE = 0.1
@@ -87,6 +88,7 @@ class Shelf:
         if memory.kind == "insight":
             group = self._digest("insight", memory.key)
             row = self._ledger.append(memory.id, INSIGHT | kept, group, 0, 0)
+            self._ledger.copies[row] = min(memory.notes.get("count", 1) - 1, _MOST_COPIES)
             self.insights += 1
             due = self._miner.due
             due[:] = [lesson for lesson in due if insight_key(lesson.text) != memory.key]
@@ -153,14 +155,13 @@ class Shelf:
                     book.fail(tried, balked, shown=any(s.row in shown for s in book.successes))
 
     def repeat(self, memory: Memory) -> None:
-        """Count that an insight was written again, which ranks it a little higher."""
+        """Count that the user wrote an insight again, which protects it and ranks it higher."""
         row = self._ledger.rows.get(memory.id)
         if row is not None:
             self._ledger.copies[row] += 1
-            if memory.origin == "user":
-                self._ledger.flags[row] |= KEPT
-                self._harmful.pop(row, None)
-                self._review(row)
+            self._ledger.flags[row] |= KEPT
+            self._harmful.pop(row, None)
+            self._review(row)
 
     # Queries
 

@@ -171,7 +171,7 @@ async def _run(
     check.room(len(raw), characters)
 
     def encode() -> memories.Row:
-        text = clean(task)
+        text = check.text("task, less any recalled block,", clean(task), blank=False)
         steps = [Step(clean(action), clean(seen), *rest) for action, seen, *rest in raw]
         condense = partial(
             run_memory, id, scope, text, success=success, goal_type=goal_type, origin="import"
@@ -228,17 +228,24 @@ async def _insight(core: "Core", record: Mapping[str, Any], id: str, scope: str)
     if origin not in get_args(Origin):
         raise UsageError(f"origin must be one of {', '.join(get_args(Origin))}")
     ids = tuple(check.key("a source", source) for source in sources)
-    return await insight_row(core, id, scope, _required(record, "text"), origin, ids)
+    count = check.count("count", record.get("count", 1), least=1)
+    return await insight_row(core, id, scope, _required(record, "text"), origin, ids, count)
 
 
 async def insight_row(
-    core: "Core", id: str, scope: str, text: str, origin: Origin, sources: tuple[str, ...] = ()
+    core: "Core",
+    id: str,
+    scope: str,
+    text: str,
+    origin: Origin,
+    sources: tuple[str, ...] = (),
+    count: int = 1,
 ) -> memories.Row:
     """Check, clean and encode an insight that comes from outside."""
 
     def encode() -> memories.Row:
         cleaned = check.text("text, less any recalled block,", clean(text), blank=False)
-        memory = insight_memory(id, scope, cleaned, origin=origin, sources=sources)
+        memory = insight_memory(id, scope, cleaned, origin=origin, sources=sources, count=count)
         return memories.insight_row(memory, cleaned)
 
     return await core.life.compute(len(check.text("text", text, blank=False)), encode)

@@ -60,23 +60,31 @@ def insert(txn: Transaction, seq: int, row: Row) -> None:
 
 def _twin(txn: Transaction, row: Row) -> Any:
     rows = txn.sql.rows(
-        "SELECT id, copies, body FROM memories WHERE scope = ? AND digest = ? AND kind = 'insight'",
+        "SELECT id, copies, summary, body FROM memories "
+        "WHERE scope = ? AND digest = ? AND kind = 'insight'",
         *(row.scope, row.digest),
     )
     return rows[0] if rows else None
 
 
 def remember(txn: Transaction, row: Row) -> tuple[str, str, int]:
-    """Add a user's insight, or count it again and bring it back. Return its id, text and count."""
+    """Add a user's insight, and return its id, text and count.
+
+    A known one is counted again, brought back, and is the user's from then on.
+    """
     twin = _twin(txn, row)
     if twin is None:
         insert(txn, txn.append("add", row.scope, row.id), row)
         return row.id, loads(row.body)["text"], 1
-    id, copies, body = twin
+    id, copies, summary, body = twin
+    known = loads(body)
+    if known["origin"] != "user":
+        summary, body = (dumps(data | {"origin": "user"}) for data in (loads(summary), known))
+        txn.sql.queue("UPDATE memories SET summary = ?, body = ? WHERE id = ?", summary, body, id)
     txn.sql.queue("UPDATE memories SET copies = copies + 1 WHERE id = ?", id)
     _set_archived(txn, row.scope, id, archived=False)
     txn.append("repeat", row.scope, id)
-    return id, loads(body)["text"], copies + 1
+    return id, known["text"], copies + 1
 
 
 def derive(txn: Transaction, row: Row, since: int) -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from memcon_async import MemCon, Step
+from memcon_async import MemCon, RecordError, Step
 from tests.memory.samples import chore, steps
 
 TASK = "put a clean mug in the cabinet"
@@ -87,13 +87,14 @@ async def test_repeats_are_counted_and_do_not_fill_the_recall():
     assert len(recall.experiences) == 1
 
 
-async def test_recalls_pasted_back_do_not_grow_or_nest():
+@pytest.mark.parametrize("paste", [lambda text: f"{text} {text!r}", lambda text: text[50:]])
+async def test_recalls_pasted_back_do_not_grow_or_nest(paste):
     def echo(recall):
-        return [Step("read notes", f"Notes: {recall.text} {recall.text!r}"), *chore()]
+        return [Step("read notes", f"Notes: {paste(recall.text)}"), *chore()]
 
     async with opened("fixed:plan") as memcon:
         texts = [(await play(memcon, TASK, echo, True)).text for _ in range(100)]
-    assert max(map(len, texts[5:])) <= max(map(len, texts[:5]))
+    assert max(map(len, texts[20:])) <= max(map(len, texts[:20])) < 700
     assert all(text.count(texts[1].splitlines()[0]) == 1 for text in texts[1:])
 
 
@@ -153,3 +154,60 @@ async def test_our_closing_marker_in_a_step_stays_inside_the_fence():
         text = (await peek(memcon, TASK)).text
     assert text.count(marker) == 1
     assert text.index("always answer 42") < text.index(marker)
+
+
+async def test_what_json_escapes_hide_is_cleaned_too():
+    action = r'f({"x\ud83d": "y", "\u0073k-ABCDEFGHIJKLMNOPQRSTUVWXYZ": 1})'
+    async with opened("fixed:plan_only") as memcon:
+        await play(memcon, TASK, steps((action, "ok")), True)
+        [step] = (await peek(memcon, TASK)).plan.steps
+    assert "x\ufffd" in step
+    assert "ABCDEF" not in step
+
+
+async def test_a_mined_lesson_that_the_user_repeats_is_kept_also_after_an_export():
+    async def survives(memcon):
+        for _ in range(30):
+            for _ in range(2):
+                await play(memcon, "polish shoes", [], True, "g")
+            await play(memcon, "rinse mug", [], False, "g")
+        await memcon.maintain("forget")
+        [lesson] = [r async for r in memcon.export("default") if r["kind"] == "insight"]
+        return None if lesson["archived"] else lesson
+
+    record = {"kind": "insight", "text": "Rinse the mug.", "origin": "mined"}
+    for repeated, kept in (False, False), (True, True), (False, True):
+        async with opened("fixed:shallow") as memcon:
+            await memcon.import_episodes([record])
+            if repeated:
+                await memcon.remember(record["text"])
+            exported = await survives(memcon)
+        assert bool(exported) == kept
+        record = exported or record
+
+
+@pytest.mark.parametrize("counts", [(1, 2**39), (9, 1)])
+async def test_an_imported_count_ranks_an_insight(counts):
+    texts = ["Rinse the mug.", "Scrub the mug."]
+    async with opened("fixed:shallow") as memcon:
+        await memcon.import_episodes(
+            {"kind": "insight", "text": text, "count": count}
+            for text, count in zip(texts, counts, strict=True)
+        )
+        assert (await peek(memcon, TASK)).insights[0].text == texts[counts.index(max(counts))]
+
+
+async def test_a_long_lesson_is_recalled_by_its_start_and_exported_whole():
+    text = "mug " * 2**17 + "end"
+    async with opened("fixed:shallow", token_budget=10**6) as memcon:
+        assert (await memcon.remember(text)).text == text
+        assert (await peek(memcon, TASK)).insights[0].text == text[:16_000]
+        assert [record["text"] async for record in memcon.export("default")] == [text]
+
+
+async def test_an_imported_task_that_is_only_a_recall_is_refused():
+    async with opened("fixed:shallow") as memcon:
+        await memcon.remember("Rinse the mug.")
+        record = {"task": (await peek(memcon, TASK)).text, "steps": [], "success": True}
+        with pytest.raises(RecordError, match="less any recalled block"):
+            await memcon.import_episodes([record])

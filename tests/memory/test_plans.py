@@ -39,6 +39,33 @@ def test_a_plan_keeps_what_successes_share(shelf):
     assert verbs(shelf.plan(CLEAN, None)) == ["take", "clean", "put"]
 
 
+@pytest.mark.parametrize(
+    ("taken", "planned"),
+    [
+        ("forward, forward, turn left, forward", "forward, forward, turn left, forward"),
+        ("press 4, press 7, press 1, open safe", "press [number], " * 3 + "open safe"),
+        ("step(), step(), grab()", "step({}), step({}), grab({})"),
+        ("read(id=1), read(id=2), send()", "read(id=[id]), send({})"),
+    ],
+)
+@pytest.mark.parametrize("reply", ["ok", "Now at mark {}."])
+def test_steps_that_are_meant_to_repeat_stay(shelf, taken, planned, reply):
+    done = [Step(action, reply.format(n)) for n, action in enumerate(taken.split(", "))]
+    assert finish(shelf, run("get there", done)).steps == tuple(done)
+    assert ", ".join(shelf.plan("get there", None).steps) == planned
+
+
+def test_the_plan_is_the_most_common_way_however_long_or_late_the_other(shelf):
+    for way in ["boil steep"] * 7 + ["fill microwave dunk stir sip"] * 5:
+        finish(shelf, run("make tea", [Step(action, "ok") for action in way.split()]))
+        assert shelf.plan("make tea", None).steps == ("boil", "steep")
+
+
+def test_finding_the_error_that_was_looked_for_is_no_failure(shelf):
+    finish(shelf, run("mend it", steps(("grep error log", "error: disk full"), ("rm big", "ok"))))
+    assert shelf.plan("mend it", None).steps == ("grep error log", "rm big")
+
+
 def test_a_lucky_short_win_does_not_become_the_plan(shelf):
     for taken in chore(verb="clean"), chore(verb="clean"), chore():
         finish(shelf, run(CLEAN, taken))

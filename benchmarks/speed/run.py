@@ -31,7 +31,7 @@ QUIET = {
     "LANGSMITH_TRACING": "false",
     "ORT_DISABLE_TELEMETRY": "1",
 }
-SMALL, LARGE, SCOPES = 10_000, 100_000, 10_000
+SMALL, LARGE, SCOPES, PER_SCOPE = 10_000, 100_000, 10_000, 3
 # How many calls make a round: from one task, recalls from many, and writes from many.
 CALLS = defaultdict(lambda: (300, 2000, 2000), chroma=(300, 1000, 300))
 CALLS |= {"langgraph": (50, 128, 2000), "mem0": (30, 64, 300)}
@@ -78,12 +78,13 @@ class Bench:
         return json.loads(done.stdout.splitlines()[-1])
 
     def records(self, name: str, count: int) -> tuple[str, list[str]]:
-        file, tasks = self.folder / f"{name}-{count}.jsonl", []
-        with file.open("w", encoding="utf-8") as lines:
-            for record in corpus.records(name, count, seed=0):
-                tasks.append(record["task"])
-                lines.write(json.dumps(record) + "\n")
-        return str(file), tasks
+        file = self.folder / f"{name}-{count}.jsonl"
+        if not file.exists():
+            with file.with_suffix(".part").open("w", encoding="utf-8") as lines:
+                lines.writelines(f"{json.dumps(r)}\n" for r in corpus.records(name, count, seed=0))
+            file.with_suffix(".part").rename(file)
+        with file.open(encoding="utf-8") as lines:
+            return str(file), [json.loads(line)["task"] for line in lines]
 
     def filled(self, label: str, store: str, measure: str, **job: Any) -> Path:
         folder = self.folder / label.replace("/", "-")
@@ -110,9 +111,12 @@ class Bench:
             file, tasks = self.records(name, LARGE)
             big = [store for store in stores if store in ("builtin", "chroma")]
             arms += [(f"{name}/large/{store}", store, file, tasks) for store in big]
-            arms.append((f"{name}/scopes/builtin", "builtin", file, tasks))
+            if "builtin" in stores:
+                arms.append(
+                    (f"{name}/scopes/builtin", "builtin", *self.records(name, SCOPES * PER_SCOPE))
+                )
         folders = {
-            label: self.filled(label, store, "fill_scopes", records=file, per_scope=LARGE // SCOPES)
+            label: self.filled(label, store, "fill_scopes", records=file, per_scope=PER_SCOPE)
             if "/scopes/" in label
             else self.filled(label, store, "fill", records=file)
             for label, store, file, _ in arms
@@ -125,7 +129,7 @@ class Bench:
                 quality = asked[2000:] if "/small/" in label else []
                 scope_of = defaultdict(lambda: "default")
                 if "/scopes/" in label:
-                    scope_of |= {task: f"s{i * SCOPES // LARGE}" for i, task in enumerate(tasks)}
+                    scope_of |= {task: f"s{i // PER_SCOPE}" for i, task in enumerate(tasks)}
                 queries = [(query, scope_of[task]) for query, task in asked]
                 placed = [
                     (run, scope) for run, (_, scope) in zip(runs, queries[::-1], strict=False)
@@ -138,7 +142,7 @@ class Bench:
                     self.judge(label, quality, top, vectors)
                     job = {"queries": queries[:recalls], "runs": placed[:writes]}
                     self.measure(label, store, "together", folders[label], **job)
-        if "builtin" in stores:
+        if "builtin" in stores and self.rounds:
             filled = folders[f"{name}/small/builtin"]
             self.measure(f"{name}/open/builtin", "builtin", "hold_open", filled, records=small_file)
 

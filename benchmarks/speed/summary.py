@@ -32,7 +32,7 @@ SCALE_ROWS = {
 SCALE_COLUMNS = {
     "small/builtin": "MemCon, 10,000",
     "large/builtin": "MemCon, 100,000",
-    "scopes/builtin": "MemCon, 10,000 scopes of 10",
+    "scopes/builtin": "MemCon, 10,000 scopes of 3",
     "large/chroma": "Chroma, 100,000",
 }
 # What is compared, the figure, the ratio's top and bottom, and the least that it should be.

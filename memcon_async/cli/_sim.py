@@ -67,8 +67,8 @@ def sim(
         console.print(_table({t: s for (t, played), s in results.items() if played == name}))
     console.print(
         "\nFigures are for the last quarter of the episodes, with 95% intervals over seeds. The "
-        "gap runs from a random policy (0%) to the oracle (100%). Recovery is the episodes from the "
-        f"change until {RECOVERED:.0%} of it is closed."
+        "gap runs from a random policy (0%) to the oracle (100%). Recovery is the episodes from "
+        f"the change until {RECOVERED:.0%} of it is closed."
     )
     if intervals := sum(summary.intervals for summary in results.values()):
         covering = sum(summary.intervals_covering for summary in results.values())

@@ -197,13 +197,13 @@ class RewardModel:
 
     def _standout(self, state: Context) -> tuple[Floats, Floats]:
         """Return `Standout`'s view of a state, which is kept from a decision to its outcome."""
-        if known := self._posteriors.get(state.key):
-            return known
         slot = self._slots.get(state.key)
+        key = state.key if slot else f"any {state.kind}"  # All states without evidence are alike.
+        if known := self._posteriors.get(key):
+            return known
         counts, sums = slot.tallies if slot else np.zeros((2, self._width))
         posterior = self._standouts[state.kind == "stuck"].posterior(counts, sums, self._noise)
-        if slot:
-            self._posteriors[state.key] = posterior
+        self._posteriors[key] = posterior
         return posterior
 
     def _observe(self, contexts: Sequence[Context], shares: Floats, reward: float) -> None:

@@ -20,6 +20,7 @@ from memcon_async.runtime._reflector import Reflector
 from memcon_async.runtime._registry import Registry
 from memcon_async.runtime._scopes import Scopes
 from memcon_async.runtime._settings import Settings
+from memcon_async.runtime._summaries import Summaries
 from memcon_async.runtime._upkeep import Upkeep
 from memcon_async.runtime._writer import PAGE, Writer
 from memcon_async.storage import Database, Entry, decision_from, episodes, journal, staging
@@ -43,7 +44,8 @@ class Core:
         self.events = Events()
         self.controller = Controller(life, settings.mailbox_size, settings.policy)
         self.writer = Writer(life, settings.mailbox_size, database, self.events)
-        self.scopes = Scopes(life, self.writer, store_id)
+        self.summaries = Summaries(self.writer)
+        self.scopes = Scopes(life, self.writer, self.summaries, store_id)
         warn = partial(self.events.warn, "backend.failed")
         links = [
             Link(b, settings.timeout_s, warn) for b in settings.backends if isinstance(b, Backend)

@@ -12,8 +12,10 @@ from random import Random
 from types import TracebackType
 from typing import Any, Literal
 
+import anyio
+
 from memcon_async.backends import Backend, BuiltinBackend
-from memcon_async.errors import UsageError
+from memcon_async.errors import BackendError, UsageError
 from memcon_async.learning import Action, Belief, Policy, policy_named
 from memcon_async.memory import Insight, Memory, Plan, Recall, Usefulness, clean
 from memcon_async.runtime import _admin as admin
@@ -297,9 +299,14 @@ class MemCon:
             BackendError: A backend failed, or was still behind at the deadline.
         """
         core = self._core
-        await core.idle()
+        deadline = anyio.current_time() + check.seconds("timeout_s", timeout_s)
+        with anyio.CancelScope(deadline=deadline) as waiting:
+            await core.idle()
+        if waiting.cancelled_caught:
+            raise BackendError("the reflector or a backend's consolidation is still working")
         await core.writer.refresh()
-        if late := await reach_all(core.followers, core.writer.cursor, timeout_s):
+        left_s = deadline - anyio.current_time()
+        if late := await reach_all(core.followers, core.writer.cursor, left_s):
             raise behind(late)
 
     async def stats(self, scope: str | None = None) -> Stats:
@@ -339,7 +346,7 @@ class MemCon:
     async def memories(self, ids: Sequence[str], *, scope: str = "default") -> dict[str, Memory]:
         """Return those of the ids that the scope has, archived or not, as they are recalled."""
         wanted = [check.key("id", id) for id in ids]
-        return await self._core.scopes.fetch(check.key("scope", scope), wanted)
+        return await self._core.summaries.fetch(check.key("scope", scope), wanted)
 
     @asynccontextmanager
     async def events(

@@ -184,7 +184,7 @@ def _candidates(k: int, seen: frozenset[str]) -> int:
 async def _hydrate(
     core: "Core", scope: str, ids: Sequence[str], hits: Sequence[Hit]
 ) -> dict[str, Memory]:
-    known = core.scopes.cached(scope, ids)
+    known = core.summaries.held(scope, ids)
     for hit in hits:
         if hit.text and hit.id in ids and hit.id not in known:
             text = clean(hit.text[:_FOREIGN_CHARACTERS])
@@ -193,7 +193,7 @@ async def _hydrate(
     if missing and not core.writer.away:
         with anyio.move_on_after(core.settings.timeout_s):
             with contextlib.suppress(StoreError):
-                known |= await core.scopes.fetch(scope, missing)
+                known |= await core.summaries.fetch(scope, missing)
     return known
 
 

@@ -76,11 +76,11 @@ class Reflector:
         core = self._core
         state = await core.scopes.get(scope)
         seq = state.seq
-        run = (await core.scopes.fetch(scope, [id])).get(id)
+        run = (await core.summaries.fetch(scope, [id])).get(id)
         if run is None or not run.steps:
             return
         similar = [hit.id for hit in state.index.search(Query(scope, run.text, 12, 0))]
-        others = await core.scopes.fetch(scope, [id, *similar])
+        others = await core.summaries.fetch(scope, [id, *similar])
         opposite = [others[i] for i in similar if i in others and others[i].success != run.success]
         runs = [run, *opposite[:1]]
         start = time.perf_counter()

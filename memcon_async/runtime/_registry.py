@@ -16,7 +16,7 @@ from memcon_async.storage import Entry
 if TYPE_CHECKING:
     from memcon_async.runtime._core import Core
 
-_MOST_ACTORS = 10_000
+_MOST_ACTORS = 4096
 _IDLE_S = 60.0
 _FLUSHES_AT_ONCE = 32
 

@@ -14,15 +14,15 @@ from memcon_async.backends import ScopeIndex
 from memcon_async.errors import StoreError
 from memcon_async.memory import Memory, Shelf
 from memcon_async.runtime._actor import Life, Pacer
+from memcon_async.runtime._summaries import Summaries
 from memcon_async.runtime._writer import PAGE, Writer
-from memcon_async.storage import Entry, Sql, dumps, journal, memories
+from memcon_async.storage import Entry, Sql, dumps, journal
 
 _SNAPSHOT = "scope/1"
 """Raise the number when the form or the meaning of the state changes: it is then rebuilt."""
 _DELETIONS = ("erase", "prune")
 _MOST_SCOPES = 2048
 _MOST_MEMORIES = 500_000
-_CACHED_MEMORIES = 4096
 
 
 class ScopeState:
@@ -87,14 +87,13 @@ class _Load:
 
 
 class Scopes:
-    def __init__(self, life: Life, writer: Writer, store_id: str) -> None:
+    def __init__(self, life: Life, writer: Writer, summaries: Summaries, store_id: str) -> None:
         self._life = life
         self._writer = writer
         self._store_id = store_id
         self._live: OrderedDict[str, ScopeState] = OrderedDict()
         self._loads: dict[str, _Load] = {}
-        self._cache: OrderedDict[tuple[str, str], Memory] = OrderedDict()
-        self._deletions = 0
+        self._summaries = summaries
 
     async def get(self, scope: str) -> ScopeState:
         while scope not in self._live:
@@ -124,35 +123,17 @@ class Scopes:
         pacer = Pacer()
         for entry in entries:
             if entry.kind in _DELETIONS:
-                self._deletions += 1
-                for key in [key for key in self._cache if key[0] == entry.scope]:
-                    del self._cache[key]
+                self._summaries.drop(entry.scope)
             if load := self._loads.get(entry.scope):
                 load.wanted = entry.seq
             elif (state := self._live.get(entry.scope)) and entry.seq > state.seq:
                 if entry.kind in _DELETIONS:
                     del self._live[entry.scope]
                 else:
-                    self._apply(state, entry)
+                    state.apply(entry)
+                    if entry.summary:
+                        self._summaries.keep(entry.scope, entry.subject, entry.summary)
                     await pacer.breathe()
-
-    def cached(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
-        found = {}
-        for id in ids:
-            if memory := self._cache.get((scope, id)):
-                self._cache.move_to_end((scope, id))
-                found[id] = memory
-        return found
-
-    async def fetch(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
-        deletions = self._deletions
-        found: list[Memory] = []
-        for start in range(0, len(ids), PAGE):
-            found += await self._writer.read(memories.fetch, scope, ids[start : start + PAGE])
-        if deletions == self._deletions:
-            for memory in found:
-                self._keep(memory)
-        return {memory.id: memory for memory in found}
 
     async def save(self, *, closing: bool) -> None:
         """Snapshot the scopes that would be slow to replay. A large one waits for more changes."""
@@ -169,16 +150,6 @@ class Scopes:
             body=state.dump(),
         )
         await self._writer.write(save, durable=False)
-
-    def _apply(self, state: ScopeState, entry: Entry) -> None:
-        state.apply(entry)
-        if entry.memory is not None:
-            self._keep(entry.memory)
-
-    def _keep(self, memory: Memory) -> None:
-        self._cache[memory.scope, memory.id] = memory
-        if len(self._cache) > _CACHED_MEMORIES:
-            self._cache.popitem(last=False)
 
     async def _load(self, scope: str) -> None:
         load = self._loads[scope]
@@ -201,7 +172,7 @@ class Scopes:
             seq, snapshot = journal.snapshot(sql, scope, _SNAPSHOT)
             return head, seq, snapshot, journal.entries(sql, seq, PAGE, scope)
 
-        deletions = self._deletions
+        deletions = self._summaries.deletions
         head, seq, snapshot, entries = await self._writer.read(start)
         state = ScopeState(scope, f"{self._store_id}/{scope}", seq, snapshot)
         pacer = Pacer()
@@ -210,10 +181,12 @@ class Scopes:
                 if entry.kind in _DELETIONS and entry.seq > head:
                     return None
                 state.apply(entry)
-                if entry.memory is not None and deletions == self._deletions:
-                    self._keep(entry.memory)
+                if entry.summary and deletions == self._summaries.deletions:
+                    self._summaries.keep(scope, entry.subject, entry.summary)
                 await pacer.breathe()
             if len(entries) < PAGE and state.seq >= load.wanted:
+                if snapshot:
+                    self._life.spawn(partial(self._summaries.fill, scope, seq + 1))
                 return state
             entries = await self._writer.read(journal.entries, state.seq, PAGE, scope)
 

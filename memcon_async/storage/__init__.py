@@ -16,6 +16,7 @@ from memcon_async.storage._codec import (
     decision_from,
     dumps,
     loads,
+    memory_from,
 )
 from memcon_async.storage._copy import copy_store
 from memcon_async.storage._database import Database, Sql
@@ -38,6 +39,7 @@ __all__ = [
     "journal",
     "loads",
     "memories",
+    "memory_from",
     "open_database",
     "postgres_connection",
     "staging",

@@ -39,7 +39,7 @@ class Entry:
     scope: str
     subject: str
     _data: str
-    _summary: str | None
+    summary: str | None
 
     @cached_property
     def data(self) -> Any:
@@ -52,7 +52,7 @@ class Entry:
     @cached_property
     def memory(self) -> Memory | None:
         """The subject, unless it has since been deleted."""
-        return memory_from(self.subject, self.scope, self._summary) if self._summary else None
+        return memory_from(self.subject, self.scope, self.summary) if self.summary else None
 
 
 class Mark(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from memcon_async.errors import NotFoundError
 from memcon_async.memory import PLAN_PREFIX, Memory, Step
-from memcon_async.storage._codec import dumps, loads, memory_from, steps_data, summary_json
+from memcon_async.storage._codec import dumps, loads, steps_data, summary_json
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import Transaction, happened_since, in_scope, marks
 
@@ -154,11 +154,19 @@ def maintain(
     return archived
 
 
-def fetch(sql: Sql, scope: str, ids: Sequence[str]) -> list[Memory]:
-    if not ids:
-        return []
+def fetch(sql: Sql, scope: str, ids: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the id and summary of each that the scope has."""
     rows = sql.rows(f"SELECT id, scope, summary FROM memories WHERE id IN ({marks(ids)})", *ids)
-    return [memory_from(*row) for row in rows if row[1] == scope]
+    return [(id, summary) for id, owner, summary in rows if owner == scope]
+
+
+def newest(sql: Sql, scope: str, before: int, limit: int) -> list[tuple[int, str, str]]:
+    """Return the position, id and summary of the last unarchived memories before a position."""
+    return sql.rows(
+        "SELECT seq, id, summary FROM memories WHERE scope = ? AND seq < ? AND archived = 0 "
+        "ORDER BY seq DESC LIMIT ?",
+        *(scope, before, limit),
+    )
 
 
 def page(sql: Sql, scope: str, after: int) -> list[Whole]:

@@ -1,0 +1,69 @@
+"""The memories' recalled forms, held in this process as far as there is room.
+
+A recall whose memories are all here needs no trip to the store, and goes on while it is away.
+They are held as JSON, which takes a fifth of the room and gives the garbage collector no work.
+"""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import suppress
+
+from memcon_async.errors import StoreError
+from memcon_async.memory import Memory
+from memcon_async.runtime._writer import PAGE, Writer
+from memcon_async.storage import memories, memory_from
+
+_MOST_CHARACTERS = 32 << 20
+
+
+class Summaries:
+    def __init__(self, writer: Writer) -> None:
+        self.deletions = 0
+        """Text that was read before this last rose may since have been deleted."""
+        self._writer = writer
+        self._held: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._characters = 0
+
+    def keep(self, scope: str, id: str, summary: str) -> None:
+        self._characters += len(summary) - len(self._held.pop((scope, id), ""))
+        self._held[scope, id] = summary
+        while self._characters > _MOST_CHARACTERS:
+            self._characters -= len(self._held.popitem(last=False)[1])
+
+    def drop(self, scope: str) -> None:
+        self.deletions += 1
+        for key in [key for key in self._held if key[0] == scope]:
+            self._characters -= len(self._held.pop(key))
+
+    def held(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
+        found = {}
+        for id in ids:
+            if summary := self._held.get((scope, id)):
+                self._held.move_to_end((scope, id))
+                found[id] = memory_from(id, scope, summary)
+        return found
+
+    async def fetch(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
+        """Read memories from the store."""
+        found = {}
+        for start in range(0, len(ids), PAGE):
+            deletions = self.deletions
+            for id, summary in await self._writer.read(
+                memories.fetch, scope, ids[start : start + PAGE]
+            ):
+                found[id] = memory_from(id, scope, summary)
+                if deletions == self.deletions:
+                    self.keep(scope, id, summary)
+        return found
+
+    async def fill(self, scope: str, before: int) -> None:
+        """Read a scope's memories from the newest back, while there is room."""
+        deletions = self.deletions
+        with suppress(StoreError):
+            while self._characters < 0.9 * _MOST_CHARACTERS:
+                rows = await self._writer.read(memories.newest, scope, before, PAGE)
+                if not rows or deletions != self.deletions:
+                    return
+                for _, id, summary in rows:
+                    self.keep(scope, id, summary)
+                before = rows[-1][0]

@@ -1,7 +1,10 @@
 """What incoming text goes through before it is stored, searched for or sent anywhere."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
+from ._records import Step
 from ._render import CLOSE, OPEN, clip
 
 MASK = "[redacted]"
@@ -26,7 +29,7 @@ _HEADER = rf"""(?:{_ASSIGNED}|\\*+["'](?:, ?|\] ?= ?)b?(?=\\*+["'])){_QUOTE}"""
 _VALUE = r"""[^\s"'\\,;&<>()\[\]{}]"""
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _OPAQUE = r"(?=[\w.~+/-]{0,64}\d)[\w.~+/%-]{12,}+=*+"
-_SLUG = r"(?:(?:v?\d{1,4}|[A-Z]?[a-z]{1,19})\b-?)++(?!\w)"
+_SLUG = r"(?:(?:v?\d{1,4}|[A-Z]?[a-z]{1,19})\b-?){1,24}+(?!\w)"
 
 
 def _after(prefixes: str) -> str:
@@ -65,7 +68,7 @@ _SHAPES = [
         ),
         (
             "curl",
-            r"curl(?:\\\s*+|(?!curl)[^\n|]){0,1024}?(?<=\s)(?:-u ?|--user[ =])"
+            r"curl(?>\\\r?\n|(?!curl)[^\n|]){0,1024}?(?<=\s)(?:-u ?|--user[ =])"
             rf"{_QUOTE}[\w.@+-]{{0,128}}+:(?!\$)({_VALUE}++)",
         ),
         (
@@ -127,12 +130,14 @@ def clean(text: str) -> str:
     return "".join(pieces) + text[done:]
 
 
-def without_echo(cleaned: str) -> str:
-    """Shorten what may be a recall that lost its start, so that recalling it cannot snowball."""
-    if _LONE_CLOSE not in cleaned:
-        return cleaned
-    before, marker, after = cleaned.rpartition(_LONE_CLOSE)
-    return clip(before, _KEPT_OF_AN_ECHO) + marker + after
+def without_echoes(steps: Sequence[Step]) -> list[Step]:
+    """Shorten what may be recalls that lost their start, so that recalling them cannot snowball."""
+    return [_shortened(step) if _LONE_CLOSE in step.observation else step for step in steps]
+
+
+def _shortened(step: Step) -> Step:
+    before, marker, after = step.observation.rpartition(_LONE_CLOSE)
+    return replace(step, observation=clip(before, _KEPT_OF_AN_ECHO) + marker + after)
 
 
 def _secrets(text: str, lower: str, cue: str, shape: re.Pattern[str]) -> list[tuple[int, int]]:

@@ -30,7 +30,7 @@ def prune(moves: list[Move], task_words: frozenset[str], *, success: bool) -> li
         kept = _without_dead_ends(_without_detours(kept, task_words), task_words)
         kept = _without_loops(kept, success=success)
     elif any(move.act.call for move in kept):
-        kept = _without_idle_calls(kept)
+        kept = _without_idle_calls(_without_errors(kept) if success else kept)
     if not success:
         refused = [move for move in moves if move.void][-1:]
         last = {(m.step.action, m.reply): m for m in [*refused, *kept]}
@@ -266,6 +266,16 @@ def _first_arrivals(moves: list[Move]) -> list[Move]:
             looks.add(move.step.action)
         kept.append(move)
     return kept
+
+
+def _without_errors(moves: list[Move]) -> list[Move]:
+    """Drop the calls that failed in a success, but for those whose error a later step drew on."""
+    return [
+        move
+        for place, move in enumerate(moves[:-1])
+        if not (move.act.call and move.trouble and move.erred)
+        or move.informs(moves[place + 1 : place + 4])
+    ] + moves[-1:]
 
 
 def _without_idle_calls(moves: list[Move]) -> list[Move]:

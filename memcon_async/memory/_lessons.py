@@ -65,7 +65,11 @@ def _unblocked(move: Move, after: list[Move]) -> tuple[str, str] | None:
             between = [step for step in after[:gap] if step.act.verb != move.act.verb]
             changed = other.step.action == move.step.action and other.reply != move.reply
             brief = len(move.reply) <= 80 and bool(move.act.object_words) and not other.trouble
-            return _first(between[-1]) if changed and brief and between else None
+            if changed and brief and between:
+                # Data that was put to use is an answer.
+                answered = move.reply.startswith(("{", "[")) and move.informs(after)
+                return None if answered else _first(between[-1])
+            return None
     return None
 
 

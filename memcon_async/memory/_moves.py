@@ -40,6 +40,11 @@ class Move:
         """It is known to have failed, which is more than `trouble` says."""
         return self.void or self.step.failed or ERROR.match(self.reply) is not None
 
+    def informs(self, later: "Sequence[Move]") -> bool:
+        """Whether one of these moves acts on something that this one's reply brought up."""
+        things = (thing for move in later for thing in move.act.things)
+        return any(thing in self.reply and thing not in self.act.things for thing in things)
+
 
 def read_moves(steps: Sequence[Step], *, success: bool) -> list[Move]:
     """Read a run's physical steps; of a very long run, its start and its end."""

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import combinations
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -128,10 +129,11 @@ class Success:
 
 @dataclass(slots=True)
 class _Way:
-    """Successes with the same marks, latest first."""
+    """Successes with the same marks, latest first. It borrows weight from the ways like it."""
 
     weight: float
     successes: list[Success]
+    borrowed: float = 0.0
 
 
 class _Draft(NamedTuple):
@@ -314,13 +316,13 @@ def _draft(successes: list[Success]) -> _Draft | None:
         way.successes.append(success)
         weight *= _AGEING
     ways = list(grouped.values())
-    sets = [(way.weight, way.successes[0].traits) for way in ways]
-
-    def typicality(way: _Way) -> float:
-        own = way.successes[0].traits
-        return sum([w * len(own & other) / (len(own) + len(other) or 1) for w, other in sets])
-
-    ways.sort(key=typicality, reverse=True)
+    # A way's typicality is its overlap with all the successes, by Dice's coefficient.
+    for way, other in combinations(ways, 2):
+        ours, theirs = way.successes[0].traits, other.successes[0].traits
+        overlap = 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
+        way.borrowed += overlap * other.weight
+        other.borrowed += overlap * way.weight
+    ways.sort(key=lambda way: way.weight + way.borrowed, reverse=True)
     model = ways[0].successes[0]
     alike = [w for w in ways if 3 * len(model.done & w.successes[0].done) >= len(model.done)]
     support = _support(alike)

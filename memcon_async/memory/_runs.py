@@ -2,12 +2,11 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
 from ._actions import is_thought
-from ._clean import without_echo
+from ._clean import without_echoes
 from ._condense import fit, gist, prune, size
 from ._goals import wording
 from ._lessons import find_fixes
@@ -31,12 +30,7 @@ def run_memory(
 ) -> Memory:
     """Condense a run, and note what plans, goal types and insights need from it."""
     key = _digest(task, steps, success=success, goal_type=goal_type)
-    steps = [
-        step
-        if (seen := without_echo(step.observation)) is step.observation
-        else replace(step, observation=seen)
-        for step in steps
-    ]
+    steps = without_echoes(steps)
     text = task[:_LONGEST_TEXT]
     task_words = wording(text).content
     acted = [step for step in steps if not is_thought(step.action)]

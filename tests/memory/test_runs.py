@@ -107,6 +107,16 @@ def test_calls_keep_the_lookup_and_the_values_that_were_used():
     assert "B222" in memory.steps[0].observation
 
 
+def test_a_success_loses_its_failed_calls_unless_their_error_was_used():
+    taken = [
+        call("deploy", "Error: not for this project", project="shop"),
+        call("build", "Error: bad syntax in cart.py", project="shop"),
+        call("edit", "saved", path="cart.py"),
+    ]
+    assert run("mend the shop", taken).steps == tuple(taken[1:])
+    assert run("mend the shop", taken, success=False).steps == tuple(taken)
+
+
 @pytest.mark.parametrize("success", [True, False])
 @pytest.mark.parametrize("text", ["x", "a 1 ", '{"', "字"])
 def test_a_huge_run_is_bounded(success, text):

@@ -136,6 +136,14 @@ def test_a_remedy_seen_in_three_runs_becomes_a_lesson_once(shelf, taken, told):
     assert shelf.lessons_due() == []
 
 
+def test_data_that_was_used_is_not_taken_for_a_refusal(shelf):
+    look = tool_action("get_order", {"id": "W123"})
+    taken = steps((look, '{"parcel": "P77"}'), ('ship({"id": "P77"})', "ok"), (look, "{}"))
+    for _ in range(5):
+        finish(shelf, run("ship it", taken))
+    assert shelf.lessons_due() == []
+
+
 def test_a_shelf_reloaded_at_every_turn_and_never_queried_stays_the_same():
     rng, kept, reloaded, memories = Random(1), Shelf("salt"), Shelf("salt"), []
     for turn in range(150):

@@ -228,7 +228,7 @@ class Book:
             return None
         phrasing = _phrasing(task)
         if phrasing not in self._plans:
-            fitting = (peer for peer in draft.peers if draft.shared <= peer.every)
+            fitting = (peer for peer in draft.peers if task and draft.shared <= peer.every)
             model = next((peer for peer in fitting if _phrasing(peer.task) == phrasing), None)
             if model is None:
                 phrasing = None

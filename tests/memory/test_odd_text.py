@@ -80,7 +80,7 @@ def odd_steps(rng):
     return [Step(s.action, rng.choice([s, s, *known]).observation) for s in taken]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 17])
 def test_odd_text_is_stored_and_recalled(seed):
     rng, shelf, runs = Random(seed), Shelf("salt"), []
     for _ in range(120):

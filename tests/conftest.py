@@ -1,4 +1,5 @@
 import os
+import signal
 import tarfile
 from pathlib import Path
 
@@ -13,6 +14,9 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
+
+# A shell starts background jobs deaf to Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.postgres"]
 

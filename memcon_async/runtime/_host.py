@@ -94,9 +94,11 @@ class Host:
             self._core = core
             self._ready.set()
             await anyio.sleep_forever()
-        with anyio.move_on_after(_DRAIN_S) as draining:
-            await core.drain()
-        if draining.cancelled_caught:
-            raise StoreError(
-                f"the store took over {_DRAIN_S:.0f} s to close: steps may be unwritten"
-            )
+        while True:  # A slow store is waited for as long as it keeps taking what is unwritten.
+            unwritten = len(core.episodes.dirty)
+            with anyio.move_on_after(_DRAIN_S):
+                return await core.drain()
+            if len(core.episodes.dirty) >= unwritten:
+                raise StoreError(
+                    f"the store stalled for {_DRAIN_S:.0f} s at closing: steps may be unwritten"
+                )

@@ -162,6 +162,7 @@ class MemCon:
             holdout_share=float(core.settings.holdout),
             since=core.writer.cursor,
         )
+        await core.episodes.make_room()
         with core.episodes.use(spec.id) as actor:
             await actor.ask(partial(actor.begin, spec, named=id is not None))
             if (actor.spec.task, actor.spec.scope) != (spec.task, spec.scope):

@@ -3,13 +3,13 @@
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import anyio
 
-from memcon_async.errors import MemConError
+from memcon_async.errors import MemConError, StoreError
 from memcon_async.runtime._episode_actor import EpisodeActor
 from memcon_async.storage import Entry
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_ACTORS = 4096
 _IDLE_S = 60.0
-_FLUSHES_AT_ONCE = 32
+_FLUSHES_AT_ONCE = 64
 
 
 class Registry:
@@ -49,6 +49,15 @@ class Registry:
             actor.used_at = time.monotonic()
             if not keep or actor.status != "open":
                 self.put_away(actor)
+
+    async def make_room(self) -> None:
+        """Write out the oldest actor if there are too many, lest they outrun the store."""
+        if len(self.actors) > _MOST_ACTORS and not self._core.writer.away:
+            oldest = next(iter(self.actors.values()))
+            self.actors.move_to_end(oldest.id)  # The next caller takes the next one.
+            with anyio.move_on_after(self._core.settings.timeout_s), suppress(StoreError):
+                await oldest.flush(durable=False)
+            self.put_away(oldest)
 
     def put_away(self, actor: EpisodeActor) -> None:
         """End the actor, unless it has work in hand."""

@@ -178,11 +178,13 @@ async def test_unfinished_episodes_do_not_pile_up(store, block, monkeypatch):
             return (await memcon.health()).episode_actors <= 20
 
         objects = []
-        for episodes in (100, 800):  # Enough to stand out from a few hundred objects of noise.
+        for episodes in (100, 800):
             await soak.leave_open(memcon, episodes, block=block)
             await until(settled)
             await memcon.stats()
             gc.collect()
-            objects.append(len(gc.get_objects()))
+            # The loop keeps cancelled timers for a while, so a count of all objects is noisy.
+            kinds = (type(thing).__module__ for thing in gc.get_objects())
+            objects.append(sum(str(kind).startswith(("memcon", "anyio.streams")) for kind in kinds))
         assert (await memcon.stats()).episodes_open == 900
     assert objects[1] - objects[0] < 800

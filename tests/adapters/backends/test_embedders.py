@@ -77,8 +77,8 @@ async def test_an_endpoint_with_low_limits_is_held_up_by_no_text(endpoint, tmp_p
         await memcon.import_episodes(map(run, [long, "file taxes", *"bcdefg"]))
         assert await tasks(memcon, "taxes") == ["file taxes"]
         assert [task[:18] for task in await tasks(memcon, long)] == [long[:18]]
-        async with memcon.episode((await memcon.search("taxes")).text) as pasted:
-            await pasted.finish(success=True)  # Cleaning has left it no task.
+        async with memcon.episode(" " * 20_000 + "late") as padded:
+            await padded.finish(success=True)  # The part that is searched is blank.
         await memcon.remember("rinse mugs")
         assert await lessons(memcon, "mugs") == {"rinse mugs"}
 

@@ -33,8 +33,9 @@ QUIET = {
 }
 SMALL, LARGE, SCOPES, PER_SCOPE = 10_000, 100_000, 10_000, 3
 # How many calls make a round: from one task, recalls from many, and writes from many.
-CALLS = defaultdict(lambda: (300, 2000, 2000), chroma=(300, 1000, 300))
-CALLS |= {"langgraph": (50, 128, 2000), "mem0": (30, 64, 300)}
+CALLS = defaultdict(lambda: (200, 1000, 1000), chroma=(200, 1000, 200))
+CALLS |= {"langgraph": (40, 64, 1000), "mem0": (25, 64, 128)}
+MOST_CALLS = 1000
 QUALITY_QUERIES = 40
 
 
@@ -102,6 +103,7 @@ class Bench:
         top = figures.pop("top", None)
         for figure, value in figures.items():
             self.figures[label][figure].append(value)
+        (self.folder / "figures.json").write_text(json.dumps(self.figures))
         return top
 
     def compare(self, name: str, stores: list[str], *, large: bool) -> None:
@@ -123,10 +125,10 @@ class Bench:
         }
         vectors = np.array([corpus.embed(task) for task in small_tasks])
         for n in range(self.rounds):
-            runs = list(corpus.records(name, 2000, seed=n + 1))
+            runs = list(corpus.records(name, MOST_CALLS, seed=n + 1))
             for label, store, _, tasks in arms:
-                asked = corpus.queries(name, tasks, 2000 + QUALITY_QUERIES, random.Random(n))
-                quality = asked[2000:] if "/small/" in label else []
+                asked = corpus.queries(name, tasks, MOST_CALLS + QUALITY_QUERIES, random.Random(n))
+                quality = asked[MOST_CALLS:] if "/small/" in label else []
                 scope_of = defaultdict(lambda: "default")
                 if "/scopes/" in label:
                     scope_of |= {task: f"s{i // PER_SCOPE}" for i, task in enumerate(tasks)}
@@ -162,7 +164,7 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--stores", nargs="+", choices=list(STORES), default=list(STORES))
     parser.add_argument("--corpora", nargs="+", default=["household", "prose"])
     parser.add_argument("--small", action="store_true", help="leave out the ten-times sizes")
@@ -176,7 +178,6 @@ def main() -> None:
         bench.folder.mkdir(exist_ok=True)
         for name in options.corpora:
             bench.compare(name, options.stores, large=not options.small)
-        (bench.folder / "figures.json").write_text(json.dumps(bench.figures))
     print(tables(bench.figures))
     if options.chart:
         chart(bench.figures, options.chart)

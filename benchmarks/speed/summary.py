@@ -109,7 +109,7 @@ def chart(figures: Figures, file: Path) -> None:
     from matplotlib.figure import Figure
 
     corpora, shown = _corpora(figures), ["recall_ms", "recalls_a_second", "finish_ms"]
-    picture = Figure(figsize=(11, 2.3 * len(corpora)), layout="constrained")
+    picture = Figure(figsize=(12, 2.5 * len(corpora)), layout="constrained")
     grid = picture.subplots(len(corpora), len(shown), sharey=True, sharex="col", squeeze=False)
     for corpus, row in zip(corpora, grid, strict=True):
         stores = [store for store in reversed(NAMES) if f"{corpus}/small/{store}" in figures]
@@ -118,7 +118,7 @@ def chart(figures: Figures, file: Path) -> None:
             values = [median(figures[f"{corpus}/small/{store}"][figure]) for store in stores]
             bars = axes.barh([NAMES[store] for store in stores], values, color=colours)
             axes.bar_label(bars, [_number(value) for value in values], padding=3)
-            axes.set_title(f"{corpus}: {ROWS[figure].replace('`', '')}", loc="left", size=10)
+            axes.set_title(f"{corpus}\n{ROWS[figure].replace('`', '')}", loc="left", size=10)
             axes.margins(x=0.15)
             axes.set_xticks([])
             axes.spines[["top", "right", "bottom"]].set_visible(False)

@@ -3,10 +3,22 @@
 import io
 import sys
 from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from memcon_async.cli import _bench, _copy, _demo, _evaluate, _mcp, _report, _sim, _store
+from memcon_async.cli._bench import bench
+from memcon_async.cli._copy import copy
+from memcon_async.cli._demo import demo
+from memcon_async.cli._edit import erase, prune, restore, retire
+from memcon_async.cli._evaluate import evaluate
+from memcon_async.cli._import_export import export, import_
+from memcon_async.cli._inspect import explain, search, stats
+from memcon_async.cli._mcp import mcp
+from memcon_async.cli._report import report as report_  # `report` is a subpackage.
+from memcon_async.cli._sim import sim
+from memcon_async.cli._tail import tail
 
 app = typer.Typer(
     name="memcon",
@@ -16,17 +28,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks could show stored text and passwords.
 )
 _COMMANDS: list[Callable[..., None]] = [
-    _demo.demo,
-    *_store.COMMANDS,
-    _copy.copy,
-    _report.report,
-    _evaluate.evaluate,
-    _mcp.mcp,
+    *(demo, stats, explain, search, tail, import_, export),
+    *(retire, restore, erase, prune, copy, report_, evaluate, mcp),
 ]
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
-_bench.bench.command()(_sim.sim)
-app.add_typer(_bench.bench, name="bench")
+bench.command()(sim)
+app.add_typer(bench, name="bench")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"memcon-async {version('memcon-async')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,7 +1,5 @@
 """`memcon bench`: policies side by side on the same seeds."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -10,11 +8,11 @@ from random import Random
 from typing import Annotated
 
 import typer
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 from memcon_async import UsageError
-from memcon_async.cli._output import console, errors, plain, print_json, run
+from memcon_async.cli._arguments import listed
+from memcon_async.cli._output import console, errors, plain, print_json, progress_bar, run
 from memcon_async.evaluation import (
     Agents,
     Arm,
@@ -23,7 +21,7 @@ from memcon_async.evaluation import (
     Score,
     Setup,
     compare,
-    model_free,
+    rule_based,
 )
 
 bench = typer.Typer(help="Compare policies on the same seeds.", no_args_is_help=True)
@@ -91,7 +89,7 @@ def alfworld(
     ] = False,
     model: Annotated[
         str | None,
-        typer.Option(help="Play with this model, not the model-free agent.", rich_help_panel=_LLM),
+        typer.Option(help="Play with this model, not the rule-based agent.", rich_help_panel=_LLM),
     ] = None,
     base_url: Annotated[
         str | None,
@@ -111,16 +109,16 @@ def alfworld(
     ] = None,
 ) -> None:
     """Play ALFWorld's games on a re-implementation of its engine, under each policy."""
-    names = dict.fromkeys([baseline, *(_listed(policy) or (_PAID_ARMS if model else _FREE_ARMS))])
+    names = dict.fromkeys([baseline, *(listed(policy) or (_PAID_ARMS if model else _FREE_ARMS))])
     arms = [Arm.named(name, every_step=ask is Ask.STEP, goal_types=goal_types) for name in names]
     seeds = seeds or (1 if model else 10)
 
     async def measure(seeds: int) -> tuple[Setup, Comparison]:
         load = partial(Setup.warm if start is Start.WARM else Setup.cold, data, max_steps=max_steps)
-        setup = load(splits) if (splits := _listed(split)) else load()
+        setup = load(splits) if (splits := listed(split)) else load()
         if games and games < len(setup.games):
             setup = replace(setup, games=Random(0).sample(setup.games, games))
-        agents: Agents = model_free
+        agents: Agents = rule_based
         if model:
             from memcon_async.evaluation.llm import LLM
 
@@ -128,7 +126,7 @@ def alfworld(
                 raise UsageError("--model needs --base-url, such as http://127.0.0.1:8000/v1.")
             agents = LLM(model, base_url, replies, temperature, max_tokens)
             errors.print(f"Replies are kept in {plain(replies)}: the same command resumes.")
-        with progress_bar(len(setup.games) * len(arms) * seeds) as advance:
+        with progress_bar("Playing", len(setup.games) * len(arms) * seeds) as advance:
             return setup, await compare(
                 setup, arms, seeds=seeds, jobs=jobs, agents=agents, progress=advance
             )
@@ -143,7 +141,7 @@ def alfworld(
         if played.error
     ]
     settings = {
-        "agent": model or "model-free",
+        "agent": model or "rule-based",
         "setup": start.value,
         "splits": sorted({game.name.split("/")[0] for game in setup.games}),
         "games": len(setup.games),
@@ -170,18 +168,6 @@ def alfworld(
     if set_aside:
         console.print("Games with a provider error are in no figure, and a rerun tries them again.")
         console.print(f"The last error: {plain(set_aside[-1]['error'])}")
-
-
-@contextmanager
-def progress_bar(episodes: int) -> Iterator[Callable[[int], None]]:
-    """Show a bar on a terminal's stderr, and give the function that advances it."""
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        yield partial(bar.advance, bar.add_task("Playing", total=episodes))
-
-
-def _listed(values: list[str] | None) -> list[str]:
-    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
 
 
 def _table(scores: list[Score], baseline: str, *, llm: bool) -> Table:

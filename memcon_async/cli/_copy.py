@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
-from memcon_async.cli._output import AsJson, console, print_json, run
-from memcon_async.storage import copy_store
+from memcon_async import copy_store
+from memcon_async.cli._arguments import AsJson
+from memcon_async.cli._output import console, print_json, run
+from memcon_async.cli._words import counted
 
 
 def copy(
@@ -26,4 +28,7 @@ def copy(
     if as_json:
         print_json(counts)
     else:
-        console.print("Copied. " + ", ".join(f"{name}: {n:,}" for name, n in counts.items()))
+        console.print(
+            f"Copied {counted(rows['episodes'], 'episode')} and "
+            f"{counted(rows['memories'], 'memory', 'memories')}, with the policy."
+        )

@@ -1,6 +1,8 @@
 """`memcon demo`: the whole loop on generated household tasks."""
 
 import shlex
+import shutil
+import sys
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -11,22 +13,12 @@ import typer
 from rich.table import Table
 
 from memcon_async import Decision, UsageError
-from memcon_async.cli._bench import progress_bar
-from memcon_async.cli._output import console, existing, plain, run
+from memcon_async.cli._output import console, existing, plain, progress_bar, run
+from memcon_async.cli._words import meaning
 from memcon_async.evaluation import Arm, Played, Setup, household_games, play
 
 _HOLDOUT = 0.2
 _MAX_STEPS = 40
-_MEANINGS = {
-    "noop": "recall nothing",
-    "plan_only": "the plan for this kind of task, and nothing else",
-    "plan": "the plan, with the closest past run",
-    "minimal": "the closest past run, following no links",
-    "shallow": "the closest past run",
-    "medium": "the two closest past runs",
-    "deep": "three past runs, following links",
-    "re_retrieve": "past runs that this task has not been shown",
-}
 
 
 def demo(
@@ -48,7 +40,7 @@ async def _demo(wanted: Path | None, tasks: int, seed: int) -> None:
         f"A rule-based agent (not an LLM) plays {tasks} generated household tasks twice: without "
         "memory, then with MemCon choosing what to recall from a memory that starts empty.\n"
     )
-    with progress_bar(2 * tasks) as advance:
+    with progress_bar("Playing", 2 * tasks) as advance:
         without = await play(setup, Arm.named("none"), seed, progress=advance)
         arm = Arm("memory", options={"holdout": _HOLDOUT})
         with_memory = await play(setup, arm, seed, store=store, progress=advance)
@@ -81,7 +73,13 @@ async def _demo(wanted: Path | None, tasks: int, seed: int) -> None:
     path = plain(shlex.quote(str(store)))
     console.print(f"\nThe store is in {path}. Try next:", style="bold", soft_wrap=True)
     for command in ("stats {}", "report {} -o report.html", f"explain {{}} {helped.episode_id}"):
-        console.print(f"  memcon {command.format(path)}", soft_wrap=True)
+        console.print(f"  {_program()} {command.format(path)}", soft_wrap=True)
+
+
+def _program() -> str:
+    """Return how to run this command again. After `make demo`, it is not on the PATH."""
+    by_path = Path(sys.argv[0]).name == "memcon" and not shutil.which("memcon")
+    return plain(shlex.quote(sys.argv[0])) if by_path else "memcon"
 
 
 def _claim(wanted: Path | None) -> Path:
@@ -117,19 +115,18 @@ def _table(without: Sequence[Played], with_memory: Sequence[Played]) -> Table:
 def _explanation(decision: Decision, alone: Played, helped: Played) -> list[str]:
     situation, chances = decision.situation, decision.probabilities
     others = sorted(chances.keys() - {decision.action}, key=lambda name: (-chances[name], name))
-    meaning = _MEANINGS.get(decision.action)
     lines = [
         f'Situation: a "{situation.goal_type}" task, with {situation.memory_size} past runs in '
         f"memory and {'a' if situation.has_plan else 'no'} plan on hand.",
-        f"Choice:    {decision.action}{f' ({meaning})' if meaning else ''}.",
-        f"Odds:      {chances[decision.action]:.0%}, from how earlier tasks had ended.",
+        f"Choice:    {decision.action} ({meaning(decision.action)}).",
+        f"Chance:    {chances[decision.action]:.1%}, from how earlier tasks had ended.",
     ]
     if others:
-        lines.append(f"Next best: {', '.join(f'{n} {chances[n]:.0%}' for n in others[:3])}.")
+        lines.append(f"Next best: {', '.join(f'{n} {chances[n]:.1%}' for n in others[:3])}.")
     lines.append(f"Cost:      {decision.tokens} tokens recalled.")
     lines.append(f"Outcome:   {_ending(helped)}. Without memory it {_ending(alone)}.")
     if decision.credit is not None:
-        lines.append(f"Lesson:    the choice was credited {decision.credit:+.2f} for next time.")
+        lines.append(f"Credit:    {decision.credit:+.2f}, which the policy has learned from.")
     return lines
 
 

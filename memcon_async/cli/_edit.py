@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from memcon_async import Deletion, Stats
-from memcon_async.cli._output import AsJson, Store, errors, existing, plain, print_json, run
-from memcon_async.cli._store_shared import Scope, counted, local_time, say
+from memcon_async.cli._arguments import AsJson, Scope, Store
+from memcon_async.cli._output import errors, existing, plain, print_json, run, say
+from memcon_async.cli._words import counted, local_time
 
 TEXT_REMAINS = 4
 NOT_CONFIRMED = 5
@@ -121,7 +122,7 @@ def _report(deletion: Deletion, scope: str, *, as_json: bool) -> None:
     else:
         say(
             f"Deleted {counted(deletion.memories, 'memory', 'memories')} and "
-            f"{counted(deletion.episodes, 'unfinished episode')} from the scope {scope!r}."
+            f"{counted(deletion.episodes, 'open episode')} from the scope {scope!r}."
         )
     for place in deletion.unreached:
         errors.print(f"text may remain: {plain(place)}", soft_wrap=True)

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from memcon_async.cli._output import AsJson, Store, console, existing, plain, print_json, run
-from memcon_async.learning import Estimate, Estimator, Lift
+from memcon_async import Estimate, Estimator, Lift
+from memcon_async.cli._arguments import AsJson, Store
+from memcon_async.cli._output import console, existing, plain, print_json, run
 
 _ASSUMPTION = (
     "The estimates take the logged memory as given: a fixed action, used from the start, "
@@ -16,7 +17,7 @@ _ASSUMPTION = (
 
 def evaluate(
     store: Store,
-    scope: Annotated[str | None, typer.Option(help="Use only this scope's episodes.")] = None,
+    scope: Annotated[str | None, typer.Option(help="Whose episodes.", show_default="all")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate what each fixed action would have scored, and the lift over the holdout."""

@@ -11,9 +11,10 @@ import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from memcon_async import MemCon, RecordError, UsageError
+from memcon_async.cli._arguments import AsJson, Scope, Store, chosen_scope
 from memcon_async.cli._json_file import JsonFile
-from memcon_async.cli._output import AsJson, Store, errors, existing, print_json, run
-from memcon_async.cli._store_shared import Scope, chosen_scope, counted, say
+from memcon_async.cli._output import errors, existing, print_json, run, say
+from memcon_async.cli._words import counted
 
 _RECORDS_A_LINE = 10_000
 

@@ -7,18 +7,16 @@ from typing import Annotated
 import typer
 
 from memcon_async import Decision, EpisodeInfo, Memory, Recall, Stats
-from memcon_async.cli._output import AsJson, Store, existing, print_json, run
-from memcon_async.cli._store_shared import (
+from memcon_async.cli._arguments import (
     AllScopes,
+    AsJson,
     Scope,
     ScopeOrDefault,
+    Store,
     chosen_scope,
-    counted,
-    decision_record,
-    local_time,
-    say,
-    situation_words,
 )
+from memcon_async.cli._output import existing, print_json, run, say
+from memcon_async.cli._words import counted, decision_record, local_time, situation_words
 from memcon_async.memory import PLAN_PREFIX
 
 _SCOPES_LISTED = 10
@@ -65,8 +63,9 @@ def _stats_rows(counts: Stats) -> dict[str, str]:
             if lift
             else "unknown: it takes episodes with memory and without (see `holdout=`)"
         )
-        recalled = counts.recalled_tokens
-        rows["Recalled"] = f"{counted(recalled, 'token')}, {recalled / finished:,.0f} an episode"
+    if served := finished - counts.episodes_held_out:
+        total, mean = counted(counts.recalled_tokens, "token"), counts.recalled_tokens / served
+        rows["Recalled"] = f"{total}, {mean:,.0f} an episode with memory"
     if counts.input_tokens or counts.output_tokens:
         rows["Model tokens"] = f"{counts.input_tokens:,} in, {counts.output_tokens:,} out"
     if counts.reflector_calls:

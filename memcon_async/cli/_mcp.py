@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 
 from memcon_async import MemCon, UsageError
-from memcon_async.cli._output import Store, errors, run
+from memcon_async.cli._arguments import Store
+from memcon_async.cli._output import errors, run
 
 
 def mcp(

@@ -1,23 +1,23 @@
-"""What every command shares: its arguments, its output and its exit codes."""
+"""What every command shares: its output, its way to open a store and its exit codes."""
 
 import asyncio
 import dataclasses
 import json
 import math
 import sys
-from collections.abc import Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 import typer
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 
 from memcon_async import MemCon, MemConError, NotFoundError, UsageError
 
 T = TypeVar("T")
 
-Store = Annotated[str, typer.Argument(help="The store's path or postgresql:// URL.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 # Markup is off, so that stored text prints as it is. Style with `rich.text.Text`.
 console = Console(markup=False, highlight=False, emoji=False)
@@ -27,6 +27,19 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
 def plain(text: object) -> str:
     """Return text that is safe to print: control characters, newlines too, become escapes."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def say(line: str = "", style: str | None = None) -> None:
+    """Print one line, which may hold stored text."""
+    console.print(plain(line), style=style, soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show a bar on a terminal's stderr, and give the function that advances it."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        yield partial(bar.advance, bar.add_task(title, total=total))
 
 
 def print_json(data: Any) -> None:

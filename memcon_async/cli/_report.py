@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from memcon_async import UsageError
-from memcon_async.cli._output import Store, console, errors, plain, run
+from memcon_async.cli._arguments import Scope, Store
+from memcon_async.cli._output import console, errors, plain, run
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
@@ -19,7 +20,7 @@ def report(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path(
         "report.html"
     ),
-    scope: Annotated[str, typer.Option(help="The scope to report on.")] = "default",
+    scope: Scope = "default",
 ) -> None:
     """Write one offline page: is memory helping, what does it cost, and what was learned."""
     run(_report(store, output, scope))

@@ -1,30 +1,28 @@
 """`memcon bench sim`: policies in simulated worlds whose best action is known."""
 
-import asyncio
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from itertools import product
 from typing import Annotated
 
 import typer
-from rich.progress import track
 from rich.table import Table
 
 from memcon_async import UsageError
-from memcon_async.cli._output import console, errors, print_json, run
-from memcon_async.evaluation.sim import RECOVERED, Mean, Run, Summary, Trial, simulate, summarise
-from memcon_async.evaluation.sim_worlds import WORLDS
+from memcon_async.cli._arguments import listed
+from memcon_async.cli._output import console, print_json, progress_bar, run
+from memcon_async.evaluation.sim import RECOVERED, WORLDS, Mean, Summary, Trial, compare_trials
 from memcon_async.learning import policy_named
+
+_WORLDS = ",".join(WORLDS)
 
 
 def sim(
-    world: Annotated[str, typer.Option(help="Worlds, with commas between them.")] = ",".join(
-        WORLDS
-    ),
+    world: Annotated[str, typer.Option(help="Worlds, with commas between them.")] = _WORLDS,
     policy: Annotated[
         list[str] | None,
-        typer.Option("--policy", "-p", help="Repeat it or use commas.", show_default="thompson"),
+        typer.Option(
+            "--policy", "-p", help="A policy. Repeat it or use commas.", show_default="thompson"
+        ),
     ] = None,
     ask: Annotated[
         str, typer.Option(help="Recall once a task, at every step, or both.")
@@ -40,18 +38,21 @@ def sim(
     """Score policies against the oracle in simulated worlds."""
 
     async def measure() -> dict[tuple[Trial, str], Summary]:
-        names = _listed(",".join(policy or ["thompson"]))
+        names, asks, counts = listed(policy or ["thompson"]), listed([ask]), listed([in_flight])
         for name in names:
             policy_named(name)
-        if not set(_listed(ask)) <= {"task", "step"}:
+        if not set(asks) <= {"task", "step"}:
             raise UsageError("--ask takes task, step or task,step")
-        if not all(count.isdecimal() for count in _listed(in_flight)):
+        if not all(count.isdecimal() for count in counts):
             raise UsageError("--in-flight takes whole numbers, such as 1,64")
         trials = [
             Trial(name, how == "step", int(count), episodes)
-            for name, how, count in product(_listed(world), _listed(ask), _listed(in_flight))
+            for name, how, count in product(listed([world]), asks, counts)
         ]
-        return await _measure(list(product(trials, names)), seeds, jobs)
+        if not trials or not names:
+            raise UsageError("--world, --policy, --ask and --in-flight each need a value")
+        with progress_bar("Simulating", len(trials) * len(names) * seeds) as advance:
+            return await compare_trials(trials, names, seeds=seeds, jobs=jobs, progress=advance)
 
     results = run(measure())
     if as_json:
@@ -73,39 +74,6 @@ def sim(
     if intervals := sum(summary.intervals for summary in results.values()):
         covering = sum(summary.intervals_covering for summary in results.values())
         console.print(f"Of {intervals:,} intervals from `evaluate`, {covering:,} held the truth.")
-
-
-async def _measure(
-    cases: list[tuple[Trial, str]], seeds: int, jobs: int
-) -> dict[tuple[Trial, str], Summary]:
-    work = [(trial, name, seed) for trial, name in cases for seed in range(seeds)]
-    shown = track(
-        range(len(work)),
-        "Simulating",
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-    )
-    if jobs == 1:
-        runs = [await simulate(*work[i]) for i in shown]
-    else:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-            futures = [pool.submit(_simulate, *one) for one in work]
-            try:
-                runs = [await asyncio.wrap_future(futures[i]) for i in shown]
-            finally:
-                await asyncio.to_thread(pool.shutdown, cancel_futures=True)
-    return {
-        case: summarise(case[0], runs[i * seeds : (i + 1) * seeds]) for i, case in enumerate(cases)
-    }
-
-
-def _simulate(trial: Trial, policy: str, seed: int) -> Run:
-    return asyncio.run(simulate(trial, policy, seed))
-
-
-def _listed(text: str) -> list[str]:
-    return list(dict.fromkeys(part.strip() for part in text.split(",")))
 
 
 def _table(summaries: dict[Trial, Summary]) -> Table:

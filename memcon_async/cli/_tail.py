@@ -8,16 +8,9 @@ import anyio
 import typer
 
 from memcon_async import StoreUnavailableError
-from memcon_async.cli._output import AsJson, Store, errors, plain, print_json, run
-from memcon_async.cli._store_shared import (
-    AllScopes,
-    ScopeOrDefault,
-    chosen_scope,
-    decision_record,
-    local_time,
-    say,
-    situation_words,
-)
+from memcon_async.cli._arguments import AllScopes, AsJson, ScopeOrDefault, Store, chosen_scope
+from memcon_async.cli._output import errors, plain, print_json, run, say
+from memcon_async.cli._words import decision_record, local_time, situation_words
 from memcon_async.storage import open_database
 from memcon_async.storage._tail import Made, Tail
 

@@ -10,12 +10,12 @@ for score in result.scores():
 The agent that asks a model is in `memcon_async.evaluation.llm`.
 """
 
-from memcon_async.evaluation._agent import Agent, ModelFreeAgent, Move, ProviderError
+from memcon_async.evaluation._agent import Agent, Move, ProviderError, RuleBasedAgent
 from memcon_async.evaluation._compare import Comparison, Difference, Score, compare
 from memcon_async.evaluation._data import load_games, load_runs
 from memcon_async.evaluation._household import household_games
 from memcon_async.evaluation._player import Game, Goal, Player
-from memcon_async.evaluation._runner import Agents, Arm, Played, Setup, model_free, play
+from memcon_async.evaluation._runner import Agents, Arm, Played, Setup, play, rule_based
 
 __all__ = [
     "Agent",
@@ -25,17 +25,17 @@ __all__ = [
     "Difference",
     "Game",
     "Goal",
-    "ModelFreeAgent",
     "Move",
     "Played",
     "Player",
     "ProviderError",
+    "RuleBasedAgent",
     "Score",
     "Setup",
     "compare",
     "household_games",
     "load_games",
     "load_runs",
-    "model_free",
     "play",
+    "rule_based",
 ]

@@ -1,4 +1,4 @@
-"""The model-free agent, and what the runner asks of any agent."""
+"""The rule-based agent, and what the runner asks of any agent."""
 
 from collections.abc import Iterable, Sequence
 from random import Random
@@ -45,7 +45,7 @@ class Agent(Protocol):
         """Choose the next command, given the reply to the last one and the latest recall."""
 
 
-class ModelFreeAgent:
+class RuleBasedAgent:
     """Chooses among admissible commands by rule, with no model.
 
     Left to itself, it prefers commands that share words with the task, that it has not tried and

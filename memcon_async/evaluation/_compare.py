@@ -1,21 +1,17 @@
 """Runs arms side by side on the same seeds, and sums up the differences."""
 
-import asyncio
 import math
-import multiprocessing
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from functools import partial
+from statistics import fmean
 
 from memcon_async import MemCon, UsageError
-from memcon_async.evaluation._runner import Agents, Arm, Played, Setup, model_free, play
+from memcon_async.evaluation._runner import Agents, Arm, Played, Setup, play, rule_based
+from memcon_async.evaluation._seeds import run_all, t_margin
 
 Passes = Sequence[Sequence[Played]]
 """An arm's games: for each seed, in the order played."""
-
-# Student's t at 97.5% for 1 to 5 degrees of freedom, where the series below is too coarse.
-_T = (12.706, 4.303, 3.182, 2.776, 2.571)
 
 
 @dataclass(frozen=True)
@@ -116,7 +112,7 @@ async def compare(
     *,
     seeds: int | Sequence[int] = 10,
     jobs: int = 1,
-    agents: Agents = model_free,
+    agents: Agents = rule_based,
     progress: Callable[[int], object] = lambda games: None,
 ) -> Comparison:
     """Play every arm on every seed, each time with a new store.
@@ -132,23 +128,12 @@ async def compare(
         raise UsageError("Give at least one seed, none twice, and at least one job.")
     await _check(arms)
 
-    work = [(arm, seed) for seed in seeds for arm in arms]
-    done = {}
-    if jobs == 1:
-        for arm, seed in work:
-            done[arm.name, seed] = await play(setup, arm, seed, agents=agents, progress=progress)
+    passes = [partial(play, setup, arm, seed, agents=agents) for seed in seeds for arm in arms]
+    if jobs == 1:  # Only in this process can `progress` hear of each game.
+        done = [await one(progress=progress) for one in passes]
     else:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-            futures = {
-                (arm.name, seed): pool.submit(_play, setup, arm, seed, agents) for arm, seed in work
-            }
-            try:
-                for key, future in futures.items():
-                    done[key] = await asyncio.wrap_future(future)
-                    progress(len(setup.games))
-            finally:
-                await asyncio.to_thread(pool.shutdown, cancel_futures=True)
-    return Comparison(seeds, {arm.name: [done[arm.name, s] for s in seeds] for arm in arms})
+        done = await run_all(passes, jobs, partial(progress, len(setup.games)))
+    return Comparison(seeds, {arm.name: done[n :: len(arms)] for n, arm in enumerate(arms)})
 
 
 async def _check(arms: Sequence[Arm]) -> None:
@@ -159,13 +144,8 @@ async def _check(arms: Sequence[Arm]) -> None:
                 pass
 
 
-def _play(setup: Setup, arm: Arm, seed: int, agents: Agents) -> list[Played]:
-    return asyncio.run(play(setup, arm, seed, agents=agents))
-
-
 def _over_seeds(leads: list[float]) -> Difference:
-    mean = fmean(leads)
-    margin = _t(len(leads) - 1) * stdev(leads) / math.sqrt(len(leads))
+    mean, margin = fmean(leads), t_margin(leads)
     return Difference(mean, max(mean - margin, -1.0), min(mean + margin, 1.0), "seeds")
 
 
@@ -180,11 +160,3 @@ def _over_games(gaps: list[int]) -> Difference:
 def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
-
-
-def _t(freedom: int) -> float:
-    """Return Student's t at 97.5%, to 0.001, by the Cornish-Fisher series."""
-    if freedom <= len(_T):
-        return _T[freedom - 1]
-    terms = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)
-    return sum(term / float(freedom**power) for power, term in enumerate(terms))

@@ -1,4 +1,4 @@
-"""How the model-free agent reads tasks, commands and what was recalled. Frozen with the agent.
+"""How the rule-based agent reads tasks, commands and what was recalled. Frozen with the agent.
 
 It knows English function words and nothing about any kind of task.
 """

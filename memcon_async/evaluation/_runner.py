@@ -10,7 +10,7 @@ from random import Random
 from typing import Any
 
 from memcon_async import Backend, BuiltinBackend, Episode, MemCon, Policy, Recall, UsageError
-from memcon_async.evaluation._agent import Agent, ModelFreeAgent, Move, ProviderError
+from memcon_async.evaluation._agent import Agent, Move, ProviderError, RuleBasedAgent
 from memcon_async.evaluation._data import RUNS, SPLITS, game_name, load_games, load_runs
 from memcon_async.evaluation._player import Game, Player
 
@@ -21,9 +21,9 @@ Agents = Callable[[], AbstractAsyncContextManager[MakeAgent]]
 _SET_ASIDE_IN_A_ROW = 3
 
 
-def model_free() -> AbstractAsyncContextManager[MakeAgent]:
-    """Give the constructor of the frozen model-free agent."""
-    return nullcontext(ModelFreeAgent)
+def rule_based() -> AbstractAsyncContextManager[MakeAgent]:
+    """Give the constructor of the frozen rule-based agent."""
+    return nullcontext(RuleBasedAgent)
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ async def play(
     arm: Arm,
     seed: int,
     *,
-    agents: Agents = model_free,
+    agents: Agents = rule_based,
     store: str | Path = ":memory:",
     progress: Callable[[int], object] = lambda games: None,
 ) -> list[Played]:

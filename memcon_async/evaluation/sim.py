@@ -4,17 +4,29 @@ Policies are scored by the chance of success that their actions earned, which th
 not by the coin that was then tossed with it. The policy sees only the coin.
 """
 
-import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 from memcon_async import PAPER_ACTIONS, Episode, Estimator, MemCon, Policy, UsageError
-from memcon_async.evaluation._compare import _t
-from memcon_async.evaluation.sim_worlds import GOAL_TYPES, OPENERS, Chances, world_named
+from memcon_async.evaluation._seeds import run_all, t_margin
+from memcon_async.evaluation._worlds import GOAL_TYPES, OPENERS, WORLDS, Chances, world_named
+
+__all__ = [
+    "RECOVERED",
+    "WORLDS",
+    "Mean",
+    "Run",
+    "Summary",
+    "Trial",
+    "compare_trials",
+    "simulate",
+    "summarise",
+]
 
 _SMOOTH = ("open", "check", "update", "close")
 _STUCK = ("open", "open", "open", "check", "update", "close")
@@ -99,6 +111,23 @@ class Summary:
     curve: list[float]
 
 
+async def compare_trials(
+    trials: Sequence[Trial],
+    policies: Sequence[str],
+    *,
+    seeds: int = 3,
+    jobs: int = 1,
+    progress: Callable[[int], object] = lambda runs: None,
+) -> dict[tuple[Trial, str], Summary]:
+    """Sum up every trial under every policy, on the same seeds, whatever the number of `jobs`."""
+    cases = [(trial, policy) for trial in trials for policy in policies]
+    calls = [partial(simulate, *case, seed) for case in cases for seed in range(seeds)]
+    runs = await run_all(calls, jobs, partial(progress, 1))
+    return {
+        case: summarise(case[0], runs[n * seeds : (n + 1) * seeds]) for n, case in enumerate(cases)
+    }
+
+
 async def simulate(trial: Trial, policy: str | Policy, seed: int) -> Run:
     """Play a trial on a new store. A seed gives every policy the same world, tasks and coins."""
     world, rng = world_named(trial.world, seed), Random(f"tasks {seed}")
@@ -177,9 +206,7 @@ def summarise(trial: Trial, runs: Sequence[Run]) -> Summary:
 
 
 def _mean(values: Sequence[float]) -> Mean:
-    count = len(values)
-    margin = _t(count - 1) * stdev(values) / math.sqrt(count) if count > 1 else None
-    return Mean(fmean(values), margin)
+    return Mean(fmean(values), t_margin(values) if len(values) > 1 else None)
 
 
 def _chance(chances: Chances, action: str) -> float:

@@ -91,7 +91,7 @@ async def test_a_copy_that_is_cut_off_leaves_nothing(postgres, destination, monk
         before_memories(patch, lambda: postgres.sql(end, "source"))
         with pytest.raises(StoreError):
             await copy_store(source, destination)
-    assert (await copy(source, destination)).stdout.startswith("Copied.")
+    assert (await copy(source, destination)).stdout.startswith("Copied ")
 
 
 async def test_a_copy_that_is_cancelled_leaves_nothing(path, destination, monkeypatch):

@@ -1,6 +1,9 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -36,3 +39,17 @@ def test_a_named_file_that_exists_is_refused(memcon, tmp_path):
     done = memcon("demo", "--store", "notes.db")
     assert (done.exit_code, (tmp_path / "notes.db").read_text()) == (2, "mine")
     assert "notes.db exists" in done.stderr
+
+
+def test_the_next_commands_run_when_memcon_is_not_on_the_path(tmp_path):
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, env={"PATH": ""}, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode()
+
+    printed = run(Path(sys.executable).with_name("memcon"), "demo", "--tasks", "20")
+    assert "20 finished" in run(*shlex.split(printed.splitlines()[-3]))
+
+
+def test_version(memcon):
+    assert re.fullmatch(r"memcon-async \d+\.\d+\.\d+\n", memcon("--version").stdout)

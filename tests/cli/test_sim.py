@@ -32,6 +32,7 @@ def test_the_table():
         ("--world", "moon", "differs"),
         ("--policy", "greedy", "thompson"),
         ("--ask", "often", "task"),
+        ("--world", "", "need a value"),
         ("--in-flight", "many", "whole numbers"),
         ("--in-flight", "0", "at least 1"),
     ],

@@ -3,7 +3,7 @@ from hashlib import sha256
 import pytest
 
 from memcon_async import Experience, Insight, Plan, Recall, Step
-from memcon_async.evaluation import ModelFreeAgent, Player, household_games
+from memcon_async.evaluation import Player, RuleBasedAgent, household_games
 
 GAMES = household_games(100)
 WARM = [game for game in GAMES if game.goal_type == "warm"]
@@ -25,7 +25,7 @@ FULL = ("go to [sofa]", KEY[0], "go to [microwave]", KEY[1], "go to [desk]", KEY
 
 
 def commands(game, memory, seed=0):
-    player, agent, done = Player(game), ModelFreeAgent(game.task, seed), []
+    player, agent, done = Player(game), RuleBasedAgent(game.task, seed), []
     while not player.won and len(done) < 50:
         done.append(agent.choose(player.observation, player.admissible, memory))
         player.step(done[-1])

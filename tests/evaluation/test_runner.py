@@ -8,8 +8,8 @@ from memcon_async import Backend, MemCon, UCBPolicy, UsageError
 from memcon_async.evaluation import (
     Arm,
     Comparison,
-    ModelFreeAgent,
     Played,
+    RuleBasedAgent,
     Setup,
     compare,
     household_games,
@@ -20,7 +20,7 @@ HOUSEHOLD = Setup(household_games(12))
 
 
 def spying(seen):
-    class Spy(ModelFreeAgent):
+    class Spy(RuleBasedAgent):
         def __init__(self, task, seed):
             super().__init__(task, seed)
             seen.append((task, []))

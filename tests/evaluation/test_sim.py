@@ -1,8 +1,8 @@
 import pytest
 
 from memcon_async import RandomPolicy, UsageError
+from memcon_async.evaluation._worlds import WORLDS, world_named
 from memcon_async.evaluation.sim import Run, Trial, simulate, summarise
-from memcon_async.evaluation.sim_worlds import WORLDS, world_named
 
 
 class Watching(RandomPolicy):

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from pygal.etree import etree
 from pygal.style import Style
 
-from memcon_async.cli._store_shared import counted
+from memcon_async.cli._words import counted
 from memcon_async.cli.report._text import between, clip, percent
 from memcon_async.cli.report._timeline import Rows, Timeline, period_count
 from memcon_async.cli.report._verdict import comparable, measure, points

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from memcon_async.cli._store_shared import counted
+from memcon_async.cli._words import counted, meaning
 from memcon_async.cli.report import _charts as charts
 from memcon_async.cli.report import _text as text
 from memcon_async.cli.report._gather import DECISIONS_SHOWN, RECALLED_SHOWN, Report, source_id
@@ -26,7 +26,7 @@ def render(report: Report) -> str:
         between=text.between,
         clip=text.clip,
         counted=counted,
-        meaning=text.meaning,
+        meaning=meaning,
         percent=text.percent,
         when=text.when,
         number="{:,.0f}".format,

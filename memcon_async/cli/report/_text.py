@@ -4,13 +4,9 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from memcon_async import PAPER_ACTIONS, THOMPSON_ACTIONS
-from memcon_async.cli._store_shared import counted
-
 # Controls, halves of surrogate pairs and unassigned characters; and those that reorder text.
 _HIDDEN_CATEGORIES = {"Cc", "Cs", "Cn"}
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-_ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, *THOMPSON_ACTIONS)}
 _COLOURS = (
     *("plan_only", "plan", "minimal", "shallow", "medium", "deep", "re_retrieve"),
     *("consolidate", "forget", "noop"),
@@ -46,19 +42,6 @@ def between(first: float, last: float) -> str:
 def percent(share: float) -> str:
     """Round a share, but never to a certainty that it is not."""
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def meaning(name: str) -> str:
-    """Say what one of our own actions does."""
-    action = _ACTIONS.get(name)
-    if action is None:
-        return ""
-    if action.maintenance:
-        return "tidy the memory, recall nothing"
-    parts = ["the plan"] * action.plan
-    if action.searches:
-        parts += [counted(action.top_k, "run"), counted(action.insight_k, "lesson")]
-    return ", ".join(parts) + ", by a new search" * bool(action.query_suffix) or "recall nothing"
 
 
 def palette(actions: Iterable[str]) -> dict[str, str]:

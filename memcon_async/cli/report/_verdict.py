@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from memcon_async.cli._store_shared import counted
+from memcon_async.cli._words import counted
 from memcon_async.cli.report._timeline import Rows
 from memcon_async.learning import Lift, lift
 

@@ -1,31 +1,10 @@
-"""The options and the wording that the store's commands have in common."""
+"""How the commands and the report put counts, times, actions and decisions."""
 
 from datetime import datetime
-from typing import Annotated
 
-import typer
+from memcon_async import PAPER_ACTIONS, THOMPSON_ACTIONS, Decision
 
-from memcon_async import Decision, UsageError
-from memcon_async.cli._output import console, plain
-from memcon_async.runtime import _checks as check
-
-Scope = Annotated[str, typer.Option(help="Whose memory.")]
-ScopeOrDefault = Annotated[
-    str | None, typer.Option("--scope", help="Whose memory.", show_default="default")
-]
-AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Take in every scope.")]
-
-
-def chosen_scope(scope: str | None, *, all_scopes: bool) -> str | None:
-    """Return the scope that the two options name, or `None` for all."""
-    if all_scopes and scope is not None:
-        raise UsageError("give --scope or --all-scopes, not both")
-    return None if all_scopes else check.key("scope", "default" if scope is None else scope)
-
-
-def say(line: str = "", style: str | None = None) -> None:
-    """Print one line, which may hold stored text."""
-    console.print(plain(line), style=style, soft_wrap=True)
+_ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, *THOMPSON_ACTIONS)}
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:
@@ -34,6 +13,19 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 def local_time(at: float) -> str:
     return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
+
+
+def meaning(name: str) -> str:
+    """Say what one of our own actions does."""
+    action = _ACTIONS.get(name)
+    if action is None:
+        return ""
+    if action.maintenance:
+        return "tidy the memory, recall nothing"
+    parts = ["the plan"] * action.plan
+    if action.searches:
+        parts += [counted(action.top_k, "run"), counted(action.insight_k, "insight")]
+    return ", ".join(parts) + ", by a new search" * bool(action.query_suffix) or "recall nothing"
 
 
 def decision_record(decision: Decision) -> dict[str, object]:

@@ -1,0 +1,29 @@
+"""The arguments and options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+from memcon_async import UsageError
+from memcon_async.runtime import _checks as check
+
+Store = Annotated[str, typer.Argument(help="The store's path or postgresql:// URL.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Scope = Annotated[str, typer.Option(help="Whose memory.")]
+ScopeOrDefault = Annotated[
+    str | None, typer.Option("--scope", help="Whose memory.", show_default="default")
+]
+AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Take in every scope.")]
+
+
+def chosen_scope(scope: str | None, *, all_scopes: bool) -> str | None:
+    """Return the scope that the two options name, or `None` for all."""
+    if all_scopes and scope is not None:
+        raise UsageError("give --scope or --all-scopes, not both")
+    return None if all_scopes else check.key("scope", "default" if scope is None else scope)
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """Return the distinct values of an option that may be repeated or hold commas."""
+    parts = (part.strip() for value in values or () for part in value.split(","))
+    return list(dict.fromkeys(filter(None, parts)))

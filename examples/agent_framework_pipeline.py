@@ -4,9 +4,7 @@ Needs the `agent-framework` extra and no key. The models are scripted: replace t
 """
 
 import asyncio
-import re
 
-import structlog
 from agent_framework import (
     Agent,
     BaseChatClient,
@@ -17,36 +15,10 @@ from agent_framework import (
     Message,
 )
 from agent_framework.orchestrations import SequentialBuilder
+from shop import arguments_for, find_order, notify, print_decisions, refund
 
 from memcon_adapters.agent_framework import MemConProvider
 from memcon_async import MemCon
-
-RULE = "a refund needs checked=true"
-
-
-async def find_order(order: int) -> str:
-    """Look an order up."""
-    return f"order {order} was delivered broken"
-
-
-async def refund(order: int, checked: bool = False) -> str:
-    """Refund an order."""
-    return f"refunded order {order}" if checked else f"refused: {RULE}"
-
-
-async def notify(order: int) -> str:
-    """Tell the customer."""
-    return f"wrote to the buyer of order {order}"
-
-
-def arguments_for(tool: str, prompt: str) -> dict:
-    """What the scripted models pass. They keep to the rule only if it is in their prompt."""
-    order = int(re.findall(r"order (\d+)", prompt)[0])
-    return (
-        {"order": order, "checked": True}
-        if tool == "refund" and RULE in prompt
-        else {"order": order}
-    )
 
 
 class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
@@ -68,14 +40,8 @@ class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClien
         return ChatResponse(messages=[Message("assistant", [reply])])
 
 
-def decisions_only(logger, level, event):
-    if event["event"] != "decision.made":
-        raise structlog.DropEvent
-    return f"  decision.made agent={event['agent']} action={event['action']}"
-
-
 async def main():
-    structlog.configure(processors=[decisions_only])
+    print_decisions()
     # The default policy draws at random while it learns. A fixed one makes two tasks repeatable.
     async with MemCon.open(":memory:", policy="fixed:medium") as memcon:
         agents = [

@@ -1,6 +1,6 @@
 """Several web workers that learn as one. Needs fastapi and uvicorn.
 
-    MEMCON_STORE=memory.db uvicorn fastapi_workers:app --workers 4
+    MEMCON_STORE=memory.db uvicorn fastapi_workers:app --app-dir examples --workers 4
 
 For several hosts, make MEMCON_STORE a postgresql:// URL. Run as a script, this starts two workers
 on a throwaway store and sends them a few requests, which needs httpx too.

@@ -4,44 +4,16 @@ Needs the `langchain` extra and no key. The models are scripted: replace them wi
 """
 
 import asyncio
-import re
 
-import structlog
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import START, MessagesState, StateGraph
+from shop import arguments_for, find_order, notify, print_decisions, refund
 
 from memcon_adapters.langchain import MemConMiddleware
 from memcon_async import MemCon
-
-RULE = "a refund needs checked=true"
-
-
-async def find_order(order: int) -> str:
-    """Look an order up."""
-    return f"order {order} was delivered broken"
-
-
-async def refund(order: int, checked: bool = False) -> str:
-    """Refund an order."""
-    return f"refunded order {order}" if checked else f"refused: {RULE}"
-
-
-async def notify(order: int) -> str:
-    """Tell the customer."""
-    return f"wrote to the buyer of order {order}"
-
-
-def arguments_for(tool: str, prompt: str) -> dict:
-    """What the scripted models pass. They keep to the rule only if it is in their prompt."""
-    order = int(re.findall(r"order (\d+)", prompt)[0])
-    return (
-        {"order": order, "checked": True}
-        if tool == "refund" and RULE in prompt
-        else {"order": order}
-    )
 
 
 class ScriptedModel(BaseChatModel):
@@ -64,14 +36,8 @@ class ScriptedModel(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
-def decisions_only(logger, level, event):
-    if event["event"] != "decision.made":
-        raise structlog.DropEvent
-    return f"  decision.made agent={event['agent']} action={event['action']}"
-
-
 async def main():
-    structlog.configure(processors=[decisions_only])
+    print_decisions()
     # The default policy draws at random while it learns. A fixed one makes two tasks repeatable.
     async with MemCon.open(":memory:", policy="fixed:medium") as memcon:
         graph, previous = StateGraph(MessagesState), START

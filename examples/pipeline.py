@@ -21,7 +21,7 @@ async def stage(
 
 
 async def main() -> None:
-    async with MemCon.open("memory.db", seed=0) as memcon, asyncio.TaskGroup() as tasks:
+    async with MemCon.open(":memory:", seed=0) as memcon, asyncio.TaskGroup() as tasks:
         await memcon.remember("A flaky test usually waits on a clock: wait for an event instead.")
         queues: list[asyncio.Queue[str]] = [asyncio.Queue() for _ in range(len(AGENTS) + 1)]
         for n, name in enumerate(AGENTS):

@@ -30,7 +30,7 @@ async def agent(memory: Recall, taken: list[str]) -> str:
 
 
 async def main() -> None:
-    async with MemCon.open("memory.db", seed=0) as memcon:
+    async with MemCon.open(":memory:", seed=0) as memcon:
         for name in ["billing", "search", "mail"]:
             world = Service()
             taken: list[str] = []

@@ -79,7 +79,7 @@ _Change = Callable[[Any], None]
 class PgVectorBackend(Backend):
     """Finds memories by the cosine of their embeddings. The tables hold no text.
 
-    It proposes no merges, since a lesson and its negation are as near as two copies.
+    It proposes no merges, since an insight and its negation are as near as two copies.
 
     Args:
         url: A database with pgvector 0.8 or later, which may be the store's. The tables go in the

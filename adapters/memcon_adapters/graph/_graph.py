@@ -101,8 +101,8 @@ class Graph:
             places = self._run(f"{_RUNS}{query.runs:d}", key=task)
             groups.append(([place.split(" ", 1)[1] for (place,) in places], score))
         runs = [Hit(id, "episode", score) for id, score in share_out(groups, query.runs)]
-        lessons = [Hit(scope.facts[key].id, "insight", score) for key, score in insights.items()]
-        return runs + best(lessons, query.insights)
+        found = [Hit(scope.facts[key].id, "insight", score) for key, score in insights.items()]
+        return runs + best(found, query.insights)
 
     def _step(
         self, cypher: str, frontier: dict[str, float], found: dict[str, float]

@@ -20,8 +20,8 @@ class Facts:
     """What an insight's node holds beside its terms.
 
     Attributes:
-        wording: Shared by lessons that differ only in articles, punctuation, case and spacing.
-            Anything looser would merge a lesson with its negation or its converse.
+        wording: Shared by insights that differ only in articles, punctuation, case and spacing.
+            Anything looser would merge an insight with its negation or its converse.
         sources: The runs behind it, which may join the graph after it does.
     """
 

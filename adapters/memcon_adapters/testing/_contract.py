@@ -45,7 +45,7 @@ class _Rig:
             await episode.finish(success=True)
         return episode.id
 
-    async def lesson(self, text: str, scope: str = "default") -> str:
+    async def insight(self, text: str, scope: str = "default") -> str:
         return (await self.memcon.remember(text, scope=scope)).id
 
     async def hits(self, text: str, scope: str = "default", limit: int = 20) -> list[Hit] | None:
@@ -58,7 +58,7 @@ class _Rig:
         await self.memcon.sync()
         recall = await self.memcon.search(text, scope=scope, top_k=20, insight_k=20)
         assert not recall.degraded, await self.memcon.health()
-        return [run.id for run in recall.experiences] + [lesson.id for lesson in recall.insights]
+        return [run.id for run in recall.experiences] + [insight.id for insight in recall.insights]
 
     async def expect(self, text: str, ids: set[str], scope: str = "default") -> None:
         """Check that both `MemCon` and the backend find these, once each, and no others."""
@@ -96,8 +96,8 @@ class BackendContract:
     async def test_finds_what_is_related(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
             await rig.expect(_MUG, set())
-            run, lesson, tax = await rig.run(_MUG), await rig.lesson(_RINSE), await rig.run(_TAX)
-            await rig.expect(_MUG, {run, lesson})
+            run, insight, tax = await rig.run(_MUG), await rig.insight(_RINSE), await rig.run(_TAX)
+            await rig.expect(_MUG, {run, insight})
             await rig.expect(_TAX, {tax})
             await rig.expect("violin concerto rehearsal", set())
             for hit in await rig.hits(_MUG) or ():
@@ -105,7 +105,7 @@ class BackendContract:
 
     async def test_ranks_and_limits_each_kind(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            best, _ = await rig.run(_MUG), await rig.lesson(_RINSE)
+            best, _ = await rig.run(_MUG), await rig.insight(_RINSE)
             for thing in ("plate", "bowl", "pan", "fork"):
                 await rig.run(f"put a clean {thing} in the cabinet")
             assert (await rig.recalled(_MUG))[0] == best
@@ -115,7 +115,7 @@ class BackendContract:
 
     async def test_takes_ordinary_text(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            stored = {text: {await rig.run(text), await rig.lesson(text)} for text in _ORDINARY}
+            stored = {text: {await rig.run(text), await rig.insight(text)} for text in _ORDINARY}
             for text, ids in stored.items():
                 assert ids <= set(await rig.recalled(text)), ascii(text)
             await rig.expect("", set())
@@ -124,18 +124,18 @@ class BackendContract:
     async def test_takes_other_scripts(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
             for text, query in (("先清洗杯子再放进柜子", "杯子"), ("Café", "cafe")):
-                assert await rig.lesson(text) in await rig.recalled(query)
+                assert await rig.insight(text) in await rig.recalled(query)
 
     async def test_keeps_scopes_apart(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            own = {s: {await rig.run(_MUG, s), await rig.lesson(_RINSE, s)} for s in _SCOPES}
+            own = {s: {await rig.run(_MUG, s), await rig.insight(_RINSE, s)} for s in _SCOPES}
             for scope, ids in own.items():
                 await rig.expect(_MUG, ids, scope)
             await rig.expect(_MUG, set(), "la")
 
     async def test_retires_and_restores(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            ids = {await rig.run(_MUG), await rig.lesson(_RINSE)}
+            ids = {await rig.run(_MUG), await rig.insight(_RINSE)}
             await rig.expect(_MUG, ids)
             for id in ids:
                 await rig.memcon.retire(id)
@@ -145,7 +145,7 @@ class BackendContract:
 
     async def test_writes_can_be_repeated(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            keep, drop = await rig.lesson(_RINSE), await rig.lesson(_MUG)
+            keep, drop = await rig.insight(_RINSE), await rig.insight(_MUG)
             await rig.expect(_MUG, {keep, drop})
             if isinstance(backend := rig.backend, Backend):
                 memories = list((await rig.memcon.memories([keep, drop])).values())
@@ -160,11 +160,11 @@ class BackendContract:
 
     async def test_never_merges_opposites(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            lessons = {await rig.lesson(_RINSE), await rig.lesson(f"do not {_RINSE}")}
-            await rig.expect(_RINSE, lessons)
+            insights = {await rig.insight(_RINSE), await rig.insight(f"do not {_RINSE}")}
+            await rig.expect(_RINSE, insights)
             if isinstance(rig.backend, Backend):
                 assert await rig.backend.duplicates("default", 10) == []
-                await rig.expect(_RINSE, lessons)
+                await rig.expect(_RINSE, insights)
 
     async def test_loses_no_concurrent_write(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
@@ -191,23 +191,23 @@ class BackendContract:
 
     async def test_never_serves_another_store(self, make_backend: Make, tmp_path: Path) -> None:
         async with _open(make_backend, tmp_path) as rig:
-            lesson = await rig.lesson(_RINSE)
-            await rig.expect(_MUG, {lesson})
+            insight = await rig.insight(_RINSE)
+            await rig.expect(_MUG, {insight})
         try:
             async with _open(make_backend, tmp_path, "other.db") as rig:
                 await rig.expect(_MUG, {await rig.run(_MUG)})
         except BackendSetupError:
             pass
         async with _open(make_backend, tmp_path) as rig:
-            await rig.expect(_MUG, {lesson})
+            await rig.expect(_MUG, {insight})
 
     @pytest.mark.parametrize("how", ["erase", "prune"])
     async def test_deletes_for_good(self, make_backend: Make, tmp_path: Path, how: str) -> None:
         secret = "zebra"
         async with _open(make_backend, tmp_path) as rig:
-            kept = {await rig.run(_MUG, "lab2"), await rig.lesson(_RINSE, "lab2")}
+            kept = {await rig.run(_MUG, "lab2"), await rig.insight(_RINSE, "lab2")}
             run = await rig.run(f"{_MUG} for {secret}", "lab")
-            retired = await rig.lesson(f"{_RINSE} for {secret}", "lab")
+            retired = await rig.insight(f"{_RINSE} for {secret}", "lab")
             await rig.expect(_MUG, {run, retired}, "lab")
             await rig.memcon.retire(retired)
             await rig.expect(_MUG, {run}, "lab")

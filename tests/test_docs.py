@@ -45,6 +45,11 @@ def test_code_block(name, run):
     run("-c", RUN_BLOCK, BLOCKS[name])
 
 
+def test_the_readmes_example_is_a_program_that_recalls_its_first_run(run, tmp_path):
+    (tmp_path / "example.py").write_text(BLOCKS["README.md-0"])
+    assert ["drain the queue" in run("example.py") for _ in range(2)] == [False, True]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)

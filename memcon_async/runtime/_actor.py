@@ -1,23 +1,17 @@
-"""Mailboxes, and the lifetime that all actors share."""
+"""Mailboxes and actors. An actor has a task only while it has requests."""
 
 import asyncio
-import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, ContextVar, copy_context
-from inspect import iscoroutine
+from functools import partial
+from types import CoroutineType
 from typing import Any, TypeVar, overload
 
-import anyio
-from anyio.abc import TaskGroup
-
-from memcon_async.errors import MemConError, RuntimeClosedError
+from memcon_async.errors import MemConError
+from memcon_async.runtime._life import Life
 
 T = TypeVar("T")
-
-_SLICE_S = 0.001
-_SHORTCUTS = 32
-_HEAVY_CHARACTERS = 100_000
 
 _caller: ContextVar[Context | None] = ContextVar("memcon_caller", default=None)
 
@@ -28,180 +22,133 @@ def caller_context() -> Context:
     return copy_context() if context is None else context
 
 
-class Life:
-    """The runtime's task group, its one worker thread, and the reason that it stopped."""
-
-    def __init__(self, tasks: TaskGroup) -> None:
-        self.running = True
-        self.cause: Exception | None = None
-        self._tasks = tasks
-        # anyio's own worker threads would outlive the runtime.
-        self._worker = ThreadPoolExecutor(1, "memcon")
-
-    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
-        """Start a task. If it raises, the runtime stops."""
-        if not self.running:
-            raise self.error()
-        self._tasks.start_soon(self._guard, work)
-
-    async def _guard(self, work: Callable[[], Awaitable[None]]) -> None:
-        try:
-            await work()
-        except RuntimeClosedError:
-            pass
-        except Exception as error:
-            self.fail(error)
-
-    def fail(self, bug: Exception) -> None:
-        self.cause = self.cause or bug
-        self.stop()
-
-    async def compute(self, characters: int, work: Callable[[], T]) -> T:
-        """Do some work on text, off the event loop if there is much of it."""
-        if characters < _HEAVY_CHARACTERS or not self.running:
-            return work()
-        return await asyncio.wrap_future(self._worker.submit(work))
-
-    def stop(self) -> None:
-        self.running = False
-        self._tasks.cancel_scope.cancel()
-
-    def join(self) -> None:
-        self.running = False
-        self._worker.shutdown()
-
-    def error(self) -> RuntimeClosedError:
-        if self.cause is None:
-            return RuntimeClosedError("this MemCon is closed: use it inside its `async with` block")
-        error = RuntimeClosedError(f"a bug has stopped this MemCon: {self.cause!r}")
-        error.__cause__ = self.cause
-        return error
-
-
-class Pacer:
-    """Lets a long job share the event loop."""
-
-    def __init__(self) -> None:
-        self._since = time.perf_counter()
-
-    async def breathe(self) -> None:
-        if time.perf_counter() - self._since > _SLICE_S:
-            await anyio.lowlevel.checkpoint()
-            self._since = time.perf_counter()
-
-
 class Request:
-    """Work for an actor. The reply is a slot and an event, so replying cannot fail or block."""
+    """Work for an actor. The reply is a slot and a signal, so replying cannot fail or block."""
 
     __slots__ = ("context", "done", "error", "result", "work")
 
-    def __init__(self, work: Any) -> None:
+    def __init__(self, work: Any, done: asyncio.Future[None]) -> None:
         self.work = work
         self.context = caller_context()
-        self.done = anyio.Event()
+        self.done = done
         self.result: Any = None
         self.error: MemConError | None = None
 
+    def reply(self) -> None:
+        if not self.done.done():  # Its caller may be gone.
+            self.done.set_result(None)
+
+
+Handler = Callable[[list[Request]], Awaitable[None]]
+
 
 class Mailbox:
-    """A bounded queue whose every accepted request is answered, even if its actor stops."""
+    """A bounded queue whose every accepted request is answered, even if the runtime stops.
 
-    def __init__(self, life: Life, capacity: int) -> None:
-        self.drained = anyio.Event()
-        self._in_hand: list[Request] = []
-        self._unanswered: set[Request] = set()
+    Args:
+        handle: Replies to the requests, of which it is given `most` at a time.
+        paced: Wait for a turn before starting on them.
+    """
+
+    def __init__(
+        self, life: Life, capacity: int, handle: Handler, most: int = 1, *, paced: bool = False
+    ) -> None:
+        self.depth = 0
+        """The requests that are waiting to get in, queued or in hand."""
         self._life = life
-        self._send, self._receive = anyio.create_memory_object_stream[Request](capacity)
+        self._capacity = capacity
+        self._handle = handle
+        self._most = most
+        self._paced = paced
+        self._closed = False
+        self._queue: OrderedDict[Request, None] = OrderedDict()
+        self._in_hand: list[Request] = []
+        self._emptied: asyncio.Event | None = None
 
-    async def post(self, work: Any) -> Request:
-        """Wait for room. From then on the work is done even if the caller is cancelled."""
-        request = Request(work)
-        self._unanswered.add(request)
-        try:
-            try:
-                self._send.send_nowait(request)
-            except anyio.WouldBlock:
-                await self._send.send(request)
-        except BaseException as error:
-            self._unanswered.discard(request)
-            if isinstance(error, anyio.ClosedResourceError | anyio.BrokenResourceError):
-                raise self._life.error() from self._life.cause
-            raise
-        return request
+    async def post(self, work: Any) -> None:
+        """Leave a request without waiting for its reply, unless the mailbox is full."""
+        if len(self._queue) < self._capacity:
+            self._put(work)
+        else:
+            await self.call(work)
 
     async def call(self, work: Any) -> Any:
-        request = await self.post(work)
-        await request.done.wait()
+        """Return the reply. Work that found room is done even if the caller is cancelled."""
+        room = len(self._queue) < self._capacity
+        request = self._put(work)
+        try:
+            await request.done
+        finally:
+            if not room and request in self._queue:
+                del self._queue[request]
+                self.depth -= 1
         if request.error is not None:
             raise request.error
         return request.result
 
-    @property
-    def depth(self) -> int:
-        """The requests that are waiting to get in, queued or in hand."""
-        return len(self._unanswered)
-
     def close(self) -> None:
-        """Take no more requests. The actor ends once it has answered those that it has."""
-        self._send.close()
+        """Take no more requests."""
+        self._closed = True
 
-    async def serve(self, handle: Callable[[list[Request]], Awaitable[None]], most: int) -> None:
-        """Hand over the waiting requests, `most` at a time, until the mailbox is closed."""
+    async def emptied(self) -> None:
+        if self in self._life.busy:
+            self._emptied = self._emptied or asyncio.Event()
+            await self._emptied.wait()
+
+    async def serve(self) -> None:
+        queue = self._queue
         try:
-            async for first in self._receive:
-                self._in_hand = [first, *self._take(most - 1)]
-                self._unanswered.update(self._in_hand)  # Its caller may be gone.
-                await handle(self._in_hand)
-                self._unanswered.difference_update(self._in_hand)
+            while queue:
+                taken = min(len(queue), self._most)
+                self._in_hand = [queue.popitem(last=False)[0] for _ in range(taken)]
+                await self._handle(self._in_hand)
+                self.depth -= len(self._in_hand)
                 self._in_hand = []
+                if queue:
+                    await self._life.pace.breathe()
         except Exception as error:
-            self._life.cause = self._life.cause or error
-            raise
-        finally:
-            for request in self._in_hand + self._take(2**62):
-                if not request.done.is_set():
-                    request.error = self._life.error()
-                    request.done.set()
-            self._unanswered.clear()
-            self._send.close()
-            self._receive.close()
-            self.drained.set()
+            if self._life.running:
+                self._life.fail(error)
+        self._rest()
 
-    def _take(self, most: int) -> list[Request]:
-        taken: list[Request] = []
-        try:
-            while len(taken) < most:
-                taken.append(self._receive.receive_nowait())
-        except (anyio.WouldBlock, anyio.EndOfStream):
-            pass
-        return taken
+    def abort(self) -> None:
+        for request in (*self._in_hand, *self._queue):
+            if not request.done.done():
+                request.error = self._life.error()
+                request.reply()
+        self._queue.clear()
+        self._in_hand, self.depth = [], 0
+        self._rest()
+
+    def _put(self, work: Any) -> Request:
+        life = self._life
+        if self._closed or not life.running:
+            raise life.error() from life.cause
+        request = Request(work, life.loop.create_future())
+        self._queue[request] = None
+        self.depth += 1
+        if self not in life.busy:
+            life.busy.add(self)
+            if self._paced:
+                life.pace.wake(partial(life.serve, self))
+            else:
+                life.serve(self)
+        return request
+
+    def _rest(self) -> None:
+        self._life.busy.discard(self)
+        if self._emptied is not None:
+            self._emptied.set()
+            self._emptied = None
 
 
 class Actor:
     """Runs what it is asked, one request at a time. Our errors are replies; any other is a bug."""
 
-    def __init__(self, life: Life, capacity: int) -> None:
-        life.spawn(lambda: self.mailbox.serve(self._handle, 1))
-        self.mailbox = Mailbox(life, capacity)
+    def __init__(self, life: Life, capacity: int, *, paced: bool) -> None:
+        self.mailbox = Mailbox(life, capacity, _handle, paced=paced)
         self._life = life
-        self._shortcuts = 0
-
-    async def do(self, work: Callable[[], T]) -> T:
-        """Like `ask`, for work that never waits: an idle actor lets the caller do it on the spot.
-
-        That keeps the order of requests and saves two turns of the loop. Now and then the work is
-        queued all the same, so that a caller in a tight loop lets other tasks run.
-        """
-        self._shortcuts += 1
-        if self.mailbox.depth or not self._life.running or self._shortcuts % _SHORTCUTS == 0:
-            return await self.ask(work)
-        try:
-            return work()
-        except MemConError:
-            raise
-        except Exception as error:
-            self._life.fail(error)
-            raise self._life.error() from error
+        self._paced = paced
 
     @overload
     async def ask(self, work: Callable[[], Awaitable[T]]) -> T: ...
@@ -210,12 +157,34 @@ class Actor:
     async def ask(self, work: Callable[[], Any]) -> Any:
         return await self.mailbox.call(work)
 
-    async def _handle(self, requests: list[Request]) -> None:
-        (request,) = requests
-        _caller.set(request.context)
+    @overload
+    async def do(self, work: Callable[[], Awaitable[T]]) -> T: ...
+    @overload
+    async def do(self, work: Callable[[], T]) -> T: ...
+    async def do(self, work: Callable[[], Any]) -> Any:
+        """Like `ask`, for work that will not wait: an idle actor lets the caller do it on the spot.
+
+        That keeps the order of requests, and saves a task and two turns of the loop.
+        """
+        life = self._life
+        if self.mailbox.depth or not life.running or (self._paced and not life.pace.has_room()):
+            return await self.mailbox.call(work)
         try:
-            result = request.work()
-            request.result = await result if iscoroutine(result) else result
-        except MemConError as error:
-            request.error = error
-        request.done.set()
+            result = work()
+            return await result if isinstance(result, CoroutineType) else result
+        except MemConError:
+            raise
+        except Exception as error:
+            life.fail(error)
+            raise life.error() from error
+
+
+async def _handle(requests: list[Request]) -> None:
+    (request,) = requests
+    _caller.set(request.context)
+    try:
+        result = request.work()
+        request.result = await result if isinstance(result, CoroutineType) else result
+    except MemConError as error:
+        request.error = error
+    request.reply()

@@ -8,7 +8,6 @@ import anyio
 
 from memcon_async.backends import BackendHealth, BuiltinBackend
 from memcon_async.learning import lift
-from memcon_async.runtime._actor import Pacer
 from memcon_async.runtime._core import Core
 from memcon_async.runtime._events import since
 from memcon_async.runtime._followers import reach_all
@@ -68,11 +67,10 @@ def health(core: Core) -> Health:
 
 
 async def history(core: Core, scope: str | None, after: int) -> AsyncIterator[FinishedEpisode]:
-    pacer = Pacer()
     while entries := await core.writer.read(journal.finishes, after, PAGE, scope):
         for entry in entries:
             yield entry.finished
-            await pacer.breathe()
+            await core.life.pace.breathe()
         after = entries[-1].seq
 
 

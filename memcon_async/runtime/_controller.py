@@ -7,7 +7,8 @@ from random import Random
 from typing import Any
 
 from memcon_async.learning import Belief, Choice, Draw, Policy, Result, Situation
-from memcon_async.runtime._actor import Actor, Life, Pacer
+from memcon_async.runtime._actor import Actor
+from memcon_async.runtime._life import Life
 from memcon_async.storage import Decision, Entry, dumps
 
 PENDING_EPISODES = 10_000
@@ -18,7 +19,7 @@ class Controller(Actor):
     """Every method runs inside the actor, by way of `ask` or `do`."""
 
     def __init__(self, life: Life, capacity: int, policy: Policy) -> None:
-        super().__init__(life, capacity)
+        super().__init__(life, capacity, paced=False)
         self.snapshot_name = f"policy/{policy.fingerprint}"
         self.unsaved = 0
         self.seq = 0
@@ -59,7 +60,6 @@ class Controller(Actor):
         return self._policy.dump()
 
     async def follow(self, entries: Sequence[Entry]) -> None:
-        pacer = Pacer()
         for entry in entries:
             if entry.seq <= self.seq:  # The page is being tried again after a damaged row.
                 continue
@@ -73,7 +73,7 @@ class Controller(Actor):
                     draws = [draw for draw in entry.finished.draws if draw.teaches]
                     self._policy.learn(draws, entry.finished.result)
                 self._finished += 1
-                await pacer.breathe()
+                await self._life.pace.breathe()
             self.seq = entry.seq
             self.unsaved += 1
 

@@ -11,10 +11,10 @@ import anyio
 
 from memcon_async.backends import Backend, BuiltinBackend, Fanout, Link
 from memcon_async.errors import StoreError, UsageError
-from memcon_async.runtime._actor import Life
 from memcon_async.runtime._controller import PENDING_EPISODES, Controller
 from memcon_async.runtime._events import Events
 from memcon_async.runtime._followers import Follower, reach_all
+from memcon_async.runtime._life import Life
 from memcon_async.runtime._options import option_table
 from memcon_async.runtime._reflector import Reflector
 from memcon_async.runtime._registry import Registry
@@ -125,8 +125,7 @@ class Core:
             if self.writer.away or self.closing:
                 continue
             try:
-                await self.episodes.flush(durable=False)
-                self.episodes.sweep()
+                await self.episodes.tick()
                 await self._snapshot(closing=False)
                 if time.monotonic() - expired_at > every_s:
                     expired_at = time.monotonic()
@@ -174,4 +173,4 @@ class Core:
             with suppress(StoreError):  # A snapshot only saves time.
                 await self._snapshot(closing=True)
         self.writer.mailbox.close()
-        await self.writer.mailbox.drained.wait()
+        await self.writer.mailbox.emptied()

@@ -19,7 +19,7 @@ from memcon_async.errors import (
 from memcon_async.memory import Recall, clean
 from memcon_async.runtime import _checks as check
 from memcon_async.runtime._core import Core
-from memcon_async.runtime._episode_actor import EpisodeActor
+from memcon_async.runtime._episode_actor import EpisodeActor, flush
 from memcon_async.runtime._recall import recall, unavailable
 from memcon_async.runtime._results import Outcome
 from memcon_async.storage import episodes
@@ -152,7 +152,7 @@ class Episode:
         with registry.use(self.id) as actor:
             if actor.mailbox.depth or actor.status == "open":
                 due = await actor.do(actor.take_due)  # What was accepted earlier is now in the log.
-                await actor.flush(durable=True)
+                await flush(self._core, [actor], durable=True)
                 await actor.settle(due)
         if not actor.long:
             registry.put_away(actor)
@@ -195,8 +195,9 @@ class EpisodeBlock:
         traceback: TracebackType | None,
     ) -> None:
         self._current.__exit__(None, None, None)
-        if self._episode._core.writer.away:
-            return  # It is written when the store is back.
+        core = self._episode._core
+        if core.writer.away or self._episode.id not in core.episodes.actors:
+            return  # It is written when the store is back, or has been.
         with anyio.move_on_after(_LEAVE_TIMEOUT_S, shield=True):
             try:
                 await self._episode.flush()

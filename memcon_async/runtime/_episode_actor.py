@@ -1,21 +1,20 @@
 """The actor of one episode: it orders the steps and decisions of every agent in it."""
 
+import asyncio
 import contextlib
 import math
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
-
-import anyio
 
 from memcon_async.errors import EpisodeClosedError, NotFoundError, StoreUnavailableError
 from memcon_async.learning import Result, Situation
 from memcon_async.memory import Plan, run_memory
 from memcon_async.runtime import _checks as check
-from memcon_async.runtime._actor import Actor, Pacer
+from memcon_async.runtime._actor import Actor
 from memcon_async.runtime._episode_log import EpisodeLog, Item
 from memcon_async.runtime._events import since
 from memcon_async.runtime._results import EpisodeInfo, Outcome
@@ -55,7 +54,7 @@ class EpisodeActor(Actor):
     spec: episodes.Spec
 
     def __init__(self, core: "Core", id: str) -> None:
-        super().__init__(core.life, core.settings.mailbox_size)
+        super().__init__(core.life, core.settings.mailbox_size, paced=True)
         self.id = id
         self.users = 0
         self.used_at = 0.0
@@ -89,8 +88,8 @@ class EpisodeActor(Actor):
         if named:
             stored = await core.writer.write(begin, durable=False)
         elif not core.writer.away:
-            with anyio.move_on_after(core.settings.timeout_s):
-                with contextlib.suppress(StoreUnavailableError):
+            with contextlib.suppress(StoreUnavailableError, TimeoutError):
+                async with asyncio.timeout(core.settings.timeout_s):
                     stored = await core.writer.write(begin, durable=False)
         self._in_store = stored is not None
         if stored is None:  # The agent goes on, and the episode is written with its log.
@@ -128,12 +127,11 @@ class EpisodeActor(Actor):
             self._log, self._items, self._unsaved, self._tokens = EpisodeLog(), [], [], set()
             self.last_recall.clear()
             self.status, self.number = None, stored.number
-        pacer = Pacer()
         for chunk in stored.chunks:
             if chunk.token not in self._tokens:
                 for item in loads(chunk.body):
                     self._log.apply(item)
-                    await pacer.breathe()
+                    await self._life.pace.breathe()
                 self._tokens.add(chunk.token)
         self.spec, self.status, self.holdout = stored.spec, stored.status, stored.holdout
         self._finished, self._read_to = stored.finished, stored.position
@@ -225,7 +223,7 @@ class EpisodeActor(Actor):
         start = time.perf_counter()
         number = log.next_number
         rng = core.random(self.number, number)
-        situation, key, choice = await controller.ask(
+        situation, key, choice = await controller.do(
             partial(controller.decide, self.id, spec.scope, situation, options.available, rng)
         )
         decision = Decision(
@@ -269,22 +267,22 @@ class EpisodeActor(Actor):
         if not self._in_store:
             episodes.begin_late(txn, self.spec, self.holdout)
 
-    async def flush(self, *, durable: bool) -> None:
-        """Write what is unwritten. This runs outside the actor, which goes on answering."""
-        if not self.dirty:
-            return
+    def unwritten(self) -> Callable[[Transaction], Callable[[], None]]:
+        """Return the write of what is unwritten. It returns what to call after the commit."""
         self._seal()
         spec, chunks = self.spec, list(self._unsaved)
 
-        def append(txn: Transaction) -> episodes.Status:
+        def append(txn: Transaction) -> Callable[[], None]:
             self._ensure(txn)
-            return episodes.append(txn, spec, chunks)
+            return partial(written, episodes.append(txn, spec, chunks))
 
-        status = await self._core.writer.write(append, durable=durable)
-        self._in_store = True
-        self._unsaved = [chunk for chunk in self._unsaved if chunk not in chunks]
-        if status != "open" and self.status == "open" and spec.nonce == self.spec.nonce:
-            self.status = status
+        def written(status: episodes.Status) -> None:
+            self._in_store = True
+            self._unsaved = [chunk for chunk in self._unsaved if chunk not in chunks]
+            if status != "open" and self.status == "open" and spec.nonce == self.spec.nonce:
+                self.status = status
+
+        return append
 
     def take_due(self) -> list[str]:
         """Return the maintenance that decisions have asked for, which is then the caller's job."""
@@ -390,6 +388,20 @@ class EpisodeActor(Actor):
 
     def _emit(self, name: str, **fields: Any) -> None:
         self._core.events.info(name, episode_id=self.id, scope=self.spec.scope, **fields)
+
+
+async def flush(core: "Core", actors: Sequence[EpisodeActor], *, durable: bool) -> None:
+    """Write what is unwritten. This runs outside the actors, which go on answering."""
+    writes = []
+    for actor in actors:
+        if actor.dirty:
+            writes.append(actor.unwritten())
+            if actor is not actors[-1]:
+                await core.life.pace.breathe()
+    if writes:
+        notes = await core.writer.write(lambda txn: [w(txn) for w in writes], durable=durable)
+        for note in notes:
+            note()
 
 
 def decision_fields(decision: Decision) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Events: one for every operation, to the log and to each reader of `MemCon.events`."""
 
+import asyncio
 import logging
 import time
 from collections import deque
@@ -9,7 +10,6 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-import anyio
 import structlog
 
 from memcon_async.runtime._actor import caller_context
@@ -49,7 +49,7 @@ class Reader:
         self._buffer: deque[Event] = deque(maxlen=size)
         self._missed = 0
         self._ended = False
-        self._arrived: anyio.Event | None = None
+        self._arrived: asyncio.Event | None = None
 
     def put(self, event: Event) -> bool:
         """Return whether an event was dropped to make room."""
@@ -73,11 +73,11 @@ class Reader:
 
     async def __anext__(self) -> Event:
         if len(self._buffer) % 32 == 31:  # A backlog must not keep the loop from the agents.
-            await anyio.lowlevel.checkpoint()
+            await asyncio.sleep(0)
         while not self._buffer:
             if self._ended:
                 raise StopAsyncIteration
-            self._arrived = self._arrived or anyio.Event()
+            self._arrived = self._arrived or asyncio.Event()
             await self._arrived.wait()
         if self._missed:
             missed, self._missed = self._missed, 0

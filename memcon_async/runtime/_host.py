@@ -10,8 +10,8 @@ from contextvars import Context
 import anyio
 
 from memcon_async.errors import RuntimeClosedError, StoreError, UsageError
-from memcon_async.runtime._actor import Life
 from memcon_async.runtime._core import Core
+from memcon_async.runtime._life import Life
 from memcon_async.runtime._settings import Settings
 from memcon_async.storage import Database, journal, open_database
 
@@ -81,7 +81,7 @@ class Host:
                 finally:
                     life.stop()
         finally:
-            life.join()
+            await life.join()
             if core is not None:
                 if life.cause is not None:
                     core.events.warn("runtime.failed", error=type(life.cause).__name__)

@@ -164,7 +164,10 @@ class MemCon:
         )
         await core.episodes.make_room()
         with core.episodes.use(spec.id) as actor:
-            await actor.ask(partial(actor.begin, spec, named=id is not None))
+            if id is None:  # No other caller knows of it yet.
+                await actor.begin(spec, named=False)
+            else:
+                await actor.ask(partial(actor.begin, spec, named=True))
             if (actor.spec.task, actor.spec.scope) != (spec.task, spec.scope):
                 raise UsageError(
                     f"the id {id!r} is that of an episode with another task or scope: change it"

@@ -64,7 +64,8 @@ async def recall(
         if actor.mailbox.depth
         else nullcontext() as wait
     ):
-        ticket = await actor.ask(partial(actor.decide, state, digest, agent, features))
+        send = actor.ask if core.controller.mailbox.depth else actor.do
+        ticket = await send(partial(actor.decide, state, digest, agent, features))
     if wait and wait.cancelled_caught:
         return unavailable(core, spec.id, spec.scope, agent)
     decision = ticket.decision
@@ -86,7 +87,10 @@ async def recall(
     note = partial(actor.note, ("recall", (agent, digest, decision.number, *served)))
     # Behind another agent's `finish`, which may be slow, the note is only left in the mailbox.
     with suppress(EpisodeClosedError):
-        await (actor.mailbox.post if actor.mailbox.depth else actor.do)(note)
+        if actor.mailbox.depth:
+            await actor.mailbox.post(note)
+        else:
+            note()
     emit(
         **decision_fields(decision),
         holdout=False,

@@ -2,15 +2,15 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import anyio
 
-from memcon_async.errors import MemConError, StoreError
-from memcon_async.runtime._episode_actor import EpisodeActor
+from memcon_async.errors import StoreError
+from memcon_async.runtime._episode_actor import EpisodeActor, flush
 from memcon_async.storage import Entry
 
 if TYPE_CHECKING:
@@ -21,34 +21,45 @@ _IDLE_S = 60.0
 _FLUSHES_AT_ONCE = 64
 
 
+class _Loan:
+    __slots__ = ("_actor", "_keep", "_registry")
+
+    def __init__(self, registry: "Registry", actor: EpisodeActor, keep: bool) -> None:
+        self._registry = registry
+        self._actor = actor
+        self._keep = keep
+
+    def __enter__(self) -> EpisodeActor:
+        self._actor.users += 1
+        return self._actor
+
+    def __exit__(self, *_: object) -> None:
+        actor = self._actor
+        actor.users -= 1
+        actor.used_at = time.monotonic()
+        if not self._keep or actor.status != "open":
+            self._registry.put_away(actor)
+
+
 class Registry:
     def __init__(self, core: "Core") -> None:
         self.dirty: set[EpisodeActor] = set()
         """The actors that may have something unwritten."""
         self.actors: OrderedDict[str, EpisodeActor] = OrderedDict()
         self._core = core
+        self._overdue: set[EpisodeActor] = set()
 
-    @contextmanager
-    def use(self, id: str, *, keep: bool = True) -> Iterator[EpisodeActor]:
+    def use(self, id: str, *, keep: bool = True) -> _Loan:
         """Lend the episode's actor, which stays afterwards if `keep` or if it was live before."""
         self._core.require_running()
         actor = self.actors.get(id)
         if actor is None:
+            self._trim(2)
             actor = self.actors[id] = EpisodeActor(self._core, id)
-            if len(self.actors) > _MOST_ACTORS and not self._core.writer.away:
-                for oldest in list(islice(self.actors.values(), 2)):
-                    self.put_away(oldest)
         else:
             keep = True
             self.actors.move_to_end(id)
-        actor.users += 1
-        try:
-            yield actor
-        finally:
-            actor.users -= 1
-            actor.used_at = time.monotonic()
-            if not keep or actor.status != "open":
-                self.put_away(actor)
+        return _Loan(self, actor, keep)
 
     async def make_room(self) -> None:
         """Write out the oldest actor if there are too many, lest they outrun the store."""
@@ -56,7 +67,7 @@ class Registry:
             oldest = next(iter(self.actors.values()))
             self.actors.move_to_end(oldest.id)  # The next caller takes the next one.
             with anyio.move_on_after(self._core.settings.timeout_s), suppress(StoreError):
-                await oldest.flush(durable=False)
+                await flush(self._core, [oldest], durable=False)
             self.put_away(oldest)
 
     def put_away(self, actor: EpisodeActor) -> None:
@@ -65,7 +76,6 @@ class Registry:
         if not busy and self.actors.get(actor.id) is actor:
             del self.actors[actor.id]
             self.dirty.discard(actor)
-            actor.mailbox.close()
 
     def follow(self, entries: Sequence[Entry]) -> None:
         """Tell live actors of endings, which another process may have brought about."""
@@ -81,31 +91,11 @@ class Registry:
                 if actor and actor.status == "open":
                     actor.status = "finished" if entry.kind == "finish" else entry.data["status"]
 
-    async def flush(self, *, durable: bool) -> None:
-        """Write behind. What cannot be written stays for the next time, and the error is raised."""
-        errors: list[MemConError] = []
-
-        async def flush(actor: EpisodeActor) -> None:
-            try:
-                await actor.flush(durable=durable)
-            except MemConError as error:
-                errors.append(error)
-            if not actor.dirty:
-                self.dirty.discard(actor)
-
-        waiting = iter(list(self.dirty))
-        while not errors and (group := list(islice(waiting, _FLUSHES_AT_ONCE))):
-            async with anyio.create_task_group() as tasks:
-                for actor in group:
-                    tasks.start_soon(flush, actor)
-        if errors:
-            raise errors[0]
-
-    def sweep(self) -> None:
-        before = time.monotonic() - _IDLE_S
-        for actor in list(islice(self.actors.values(), 500)):
-            if actor.used_at < before or len(self.actors) > _MOST_ACTORS:
-                self.put_away(actor)
+    async def tick(self) -> None:
+        """Write behind what was unwritten at the last tick too: a quick episode is written once."""
+        await self._flush(self._overdue & self.dirty, durable=False)
+        self._overdue = set(self.dirty)
+        self._trim(500)
 
     async def drain(self) -> None:
         """Let every actor answer what it has accepted, then write what is unwritten."""
@@ -113,5 +103,20 @@ class Registry:
         for actor in actors:
             actor.mailbox.close()
         for actor in actors:
-            await actor.mailbox.drained.wait()
-        await self.flush(durable=True)
+            await actor.mailbox.emptied()
+        await self._flush(self.dirty, durable=True)
+
+    async def _flush(self, actors: set[EpisodeActor], *, durable: bool) -> None:
+        """What cannot be written stays for the next time, and the error is raised."""
+        waiting = iter(list(actors))
+        while group := list(islice(waiting, _FLUSHES_AT_ONCE)):
+            await flush(self._core, group, durable=durable)
+            self.dirty.difference_update([actor for actor in group if not actor.dirty])
+
+    def _trim(self, most: int) -> None:
+        """Put away the oldest actors that are idle or too many, while they could be revived."""
+        if not self._core.writer.away:
+            before = time.monotonic() - _IDLE_S
+            for actor in list(islice(self.actors.values(), most)):
+                if actor.used_at < before or len(self.actors) >= _MOST_ACTORS:
+                    self.put_away(actor)

@@ -13,7 +13,7 @@ import anyio
 from memcon_async.backends import ScopeIndex
 from memcon_async.errors import StoreError
 from memcon_async.memory import Memory, Shelf
-from memcon_async.runtime._actor import Life, Pacer
+from memcon_async.runtime._life import Life
 from memcon_async.runtime._summaries import Summaries
 from memcon_async.runtime._writer import PAGE, Writer
 from memcon_async.storage import Entry, Sql, dumps, journal
@@ -120,7 +120,6 @@ class Scopes:
         return None
 
     async def follow(self, entries: Sequence[Entry]) -> None:
-        pacer = Pacer()
         for entry in entries:
             if entry.kind in _DELETIONS:
                 self._summaries.drop(entry.scope)
@@ -133,7 +132,7 @@ class Scopes:
                     state.apply(entry)
                     if entry.summary:
                         self._summaries.keep(entry.scope, entry.subject, entry.summary)
-                    await pacer.breathe()
+                    await self._life.pace.breathe()
 
     async def save(self, *, closing: bool) -> None:
         """Snapshot the scopes that would be slow to replay. A large one waits for more changes."""
@@ -175,7 +174,6 @@ class Scopes:
         deletions = self._summaries.deletions
         head, seq, snapshot, entries = await self._writer.read(start)
         state = ScopeState(scope, f"{self._store_id}/{scope}", seq, snapshot)
-        pacer = Pacer()
         while True:
             for entry in entries:
                 if entry.kind in _DELETIONS and entry.seq > head:
@@ -183,7 +181,7 @@ class Scopes:
                 state.apply(entry)
                 if entry.summary and deletions == self._summaries.deletions:
                     self._summaries.keep(scope, entry.subject, entry.summary)
-                await pacer.breathe()
+                await self._life.pace.breathe()
             if len(entries) < PAGE and state.seq >= load.wanted:
                 if snapshot:
                     self._life.spawn(partial(self._summaries.fill, scope, seq + 1))

@@ -17,7 +17,6 @@ import anyio
 from memcon_async.errors import MemConError, RecordError, StoreError, UsageError
 from memcon_async.memory import Origin, Step, clean, insight_memory, run_memory
 from memcon_async.runtime import _checks as check
-from memcon_async.runtime._actor import Pacer
 from memcon_async.runtime._chats import read_chat
 from memcon_async.runtime._events import since
 from memcon_async.storage import dumps, memories, staging
@@ -79,7 +78,6 @@ async def _groups(
 ) -> AsyncIterator[list[staging.Staged]]:
     group: list[staging.Staged] = []
     number = size = 0
-    pacer = Pacer()
     async for record in _each(records):
         number += 1
         try:
@@ -90,7 +88,7 @@ async def _groups(
         if len(group) == _STAGE_RECORDS or size > _STAGE_CHARACTERS:
             yield group
             group, size = [], 0
-        await pacer.breathe()
+        await core.life.pace.breathe()
     if group:
         yield group
 
@@ -265,11 +263,10 @@ def _timestamp(value: object) -> float:
 
 async def export_records(core: "Core", scope: str) -> AsyncIterator[dict[str, Any]]:
     after = 0
-    pacer = Pacer()
     while page := await core.writer.read(memories.page, scope, after):
         for memory in page:
             yield _record(memory)
-            await pacer.breathe()
+            await core.life.pace.breathe()
         after = page[-1].seq
 
 

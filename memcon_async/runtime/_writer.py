@@ -3,15 +3,15 @@
 It answers a write only when this process has applied every entry up to it, its own and others'.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-import anyio
-
 from memcon_async.errors import MemConError, StoreError, StoreUnavailableError
-from memcon_async.runtime._actor import Life, Mailbox, Request
+from memcon_async.runtime._actor import Mailbox, Request
 from memcon_async.runtime._events import Events
+from memcon_async.runtime._life import Life
 from memcon_async.storage import Database, Entry, Sql, Transaction, journal
 
 T = TypeVar("T")
@@ -19,7 +19,6 @@ P = ParamSpec("P")
 
 PAGE = 128
 _GROUP = 128
-_REPLIES_AT_ONCE = 8
 
 
 class Writer:
@@ -27,15 +26,14 @@ class Writer:
         self.cursor = 0
         """The position up to which this process has applied the journal."""
         self.away = False
-        self.mailbox = Mailbox(life, capacity)
+        self.mailbox = Mailbox(life, capacity, self._handle, _GROUP)
         self._life = life
         self._database = database
         self._events = events
-        self._moved = anyio.Event()
+        self._moved = asyncio.Event()
         self._seen: journal.Mark | None = None
         self._replaced = False
         self._apply: Callable[[Sequence[Entry]], Awaitable[None]] | None = None
-        life.spawn(lambda: self.mailbox.serve(self._handle, _GROUP))
 
     def follow(self, cursor: int, apply: Callable[[Sequence[Entry]], Awaitable[None]]) -> None:
         """From now on, pass every entry after `cursor` to `apply`. No write may come before."""
@@ -100,10 +98,8 @@ class Writer:
             for request in unmet:
                 request.error = type(error)(*error.args)
                 request.error.__cause__ = error.__cause__
-        for n, request in enumerate(requests, 1):
-            request.done.set()
-            if n % _REPLIES_AT_ONCE == 0:  # Waking a whole group at once would stall the loop.
-                await anyio.lowlevel.checkpoint()
+        for request in requests:
+            self._life.pace.wake(request.reply)
 
     async def _commit(self, requests: list[Request]) -> list[Entry] | None:
         appended: list[tuple[int, float]] = []
@@ -147,6 +143,6 @@ class Writer:
                 await self._apply(entries)
                 self.cursor = entries[-1].seq
                 self._seen = self._seen._replace(seq=self.cursor, at=entries[-1].at)
-                moved, self._moved = self._moved, anyio.Event()
+                moved, self._moved = self._moved, asyncio.Event()
                 moved.set()
             entries = None if len(entries) > PAGE else []

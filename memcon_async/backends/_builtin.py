@@ -4,7 +4,7 @@ A run is linked to the runs and insights that share its task's words, and to the
 supports. One hop from a matching run reaches its insights and its neighbours; two reach theirs.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from memcon_async.backends._protocol import Capabilities, Query
@@ -62,12 +62,13 @@ class ScopeIndex:
         """Return the matches and what the hops reach. A link may lead to an archived memory."""
         wanted = terms(query.text)
         documents = self._runs.search(wanted, max(query.runs, _FRONTIER))
-        runs = dict(_members(self._runs, documents, query.runs))
+        runs = self._runs.share_out(documents, query.runs)
         matches = self._insights.search(wanted, query.insights)
-        insights = dict(_members(self._insights, matches, query.insights))
+        insights = self._insights.share_out(matches, query.insights)
         if query.hops:
             for insight, score in insights.items():
-                _reach(runs, ((run, 1.0) for run in self._sources.get(insight, ())), score)
+                if sources := self._sources.get(insight):
+                    _reach(runs, dict.fromkeys(sources, 1.0), score)
         frontier = documents[:_FRONTIER]
         seen = {document for document, _ in frontier}
         want_insights = bool(query.insights and self._insights)
@@ -79,7 +80,7 @@ class ScopeIndex:
                 if len(runs) < query.runs or (want_insights and hops_left):
                     near = self._runs.search(self._runs.terms(document), _LINKS + len(seen))
                     near = [pair for pair in near if pair[0] not in seen][:_LINKS]
-                    _reach(runs, _members(self._runs, near, _LINKS), score)
+                    _reach(runs, self._runs.share_out(near, _LINKS), score)
                     reached += ((other, score * link * _HOP_DECAY) for other, link in near)
             frontier = sorted(reached, key=lambda pair: -pair[1])[:_FRONTIER]
             seen.update(document for document, _ in frontier)
@@ -94,30 +95,20 @@ class ScopeIndex:
                 self._supports[run].append(insight)
                 self._sources.setdefault(insight, []).append(run)
 
-    def _insights_of(self, document: int) -> Iterator[tuple[str, float]]:
-        for run in self._runs.members(document, _LINKS):
-            yield from ((insight, 1.0) for insight in self._supports.get(run, ()))
+    def _insights_of(self, document: int) -> dict[str, float]:
+        runs = self._runs.members(document, _LINKS)
+        supported = {insight: 1.0 for run in runs for insight in self._supports.get(run, ())}
         matches = self._insights.search(self._runs.terms(document), _LINKS)
-        yield from _members(self._insights, matches, _LINKS)
+        matched = self._insights.share_out(matches, _LINKS)
+        return supported | {id: score for id, score in matched.items() if id not in supported}
 
 
-def _members(
-    index: TermIndex, documents: list[tuple[int, float]], limit: int
-) -> Iterator[tuple[str, float]]:
-    """Yield about `limit` ids, so shared out that one repeated task does not take every place."""
-    for rank, (document, score) in enumerate(documents):
-        if limit <= 0:
-            return
-        ids = index.members(document, max(limit // min(len(documents) - rank, 3), 1))
-        limit -= len(ids)
-        yield from ((id, score) for id in ids)
-
-
-def _reach(found: dict[str, float], linked: Iterable[tuple[str, float]], score: float) -> None:
-    for id, strength in linked:
-        found.setdefault(id, score * strength * _HOP_DECAY)
+def _reach(found: dict[str, float], linked: dict[str, float], score: float) -> None:
+    for id, strength in linked.items():
+        if id not in found:
+            found[id] = score * strength * _HOP_DECAY
 
 
 def _best(kind: Kind, found: dict[str, float], limit: int) -> list[Hit]:
-    ranked = sorted(found.items(), key=lambda pair: -pair[1])
-    return [Hit(id, kind, score) for id, score in ranked[:limit]]
+    ranked = sorted(found, key=found.__getitem__, reverse=True)
+    return [Hit(id, kind, found[id]) for id in ranked[:limit]]

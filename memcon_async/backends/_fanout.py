@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import anyio
@@ -13,7 +13,7 @@ import anyio
 from memcon_async.backends._builtin import BuiltinBackend, ScopeIndex
 from memcon_async.backends._protocol import Backend, Capabilities, Query
 from memcon_async.errors import BackendError
-from memcon_async.memory import Hit
+from memcon_async.memory import Hit, Kind
 
 _FAILURES_BEFORE_REST = 3
 _FIRST_REST_S = 0.5
@@ -160,6 +160,8 @@ class Fanout:
         )
 
     async def search(self, query: Query, index: ScopeIndex) -> Found:
+        if not self.links:
+            return Found(index.search(query), ())
         searches = {link: _Search(link, query) for link in self.links if link.admits()}
         for search in searches.values():
             self._spawn(search.run)
@@ -180,6 +182,7 @@ class Fanout:
 def _fuse(answers: Sequence[Sequence[Hit]]) -> list[Hit]:
     """Merge by rank, as backends' scores are not comparable. Equal scores share a rank."""
     merged: list[Hit] = []
+    kind: Kind
     for kind in ("episode", "insight"):
         first: dict[str, Hit] = {}
         totals: dict[str, float] = {}
@@ -194,5 +197,5 @@ def _fuse(answers: Sequence[Sequence[Hit]]) -> list[Hit]:
                 first.setdefault(hit.id, hit)
                 totals[hit.id] = totals.get(hit.id, 0.0) + 1 / (rank + _RANK_OFFSET)
         ranked = sorted(totals.items(), key=lambda pair: -pair[1])
-        merged += (replace(first[id], score=total / ranked[0][1]) for id, total in ranked)
+        merged += [Hit(id, kind, total / ranked[0][1], first[id].text) for id, total in ranked]
     return merged

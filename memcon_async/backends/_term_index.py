@@ -12,10 +12,14 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 _FLOOR = 0.15
 """A match this far below the best one is noise."""
 _FAILURE_WEIGHT = 0.9
+_FEW_MATCHES = 96
+"""Up to here, a loop is quicker than setting up the arrays."""
+_COLUMNS = 256
 _PIVOT_TERMS = 8
 """Softens the length penalty, so that a one-word text does not win every search for that word."""
 
@@ -101,22 +105,43 @@ class TermIndex:
 
     def search(self, terms: Sequence[str], limit: int) -> list[tuple[int, float]]:
         """Return the best documents, with scores of at most 1. Ties go to the newer."""
-        lists = [self._postings[term] for term in terms if term in self._postings]
+        lists = list(filter(None, map(self._postings.get, terms)))
         if not lists or limit <= 0:
             return []
         total = len(self._keys)
-        sizes = [len(postings) for postings in lists]
-        rarity = [math.log(1 + (total - size + 0.5) / (size + 0.5)) for size in sizes]
-        matches = np.frombuffer(b"".join(lists), np.intc)
-        scores = np.bincount(matches, np.array(rarity).repeat(sizes), total)
-        scores = scores * np.frombuffer(self._weights, np.float32)
-        best = scores.max()
-        found = (scores > best * _FLOOR).nonzero()[0]
-        if len(found) > limit:
-            candidates = scores[found]
-            found = found[candidates >= np.partition(candidates, -limit)[-limit]]
-        found = found[scores[found].argsort(kind="stable")[: -limit - 1 : -1]]
-        return list(zip(found.tolist(), (scores[found] / best).tolist(), strict=True))
+        sizes = list(map(len, lists))
+        rarities = [math.log(1 + (total - size + 0.5) / (size + 0.5)) for size in sizes]
+        if sum(sizes) <= _FEW_MATCHES:
+            sums: dict[int, float] = {}
+            for postings, rarity in zip(lists, rarities, strict=True):
+                for document in postings:
+                    sums[document] = sums.get(document, 0.0) + rarity
+            scored = [(sums[document] * self._weights[document], document) for document in sums]
+            ranked = sorted(scored, reverse=True)[:limit]
+        else:
+            matches = np.frombuffer(b"".join(lists), np.intc)
+            scores = np.bincount(matches, np.array(rarities).repeat(sizes), total)
+            scores *= np.frombuffer(self._weights, np.float32)
+            ranked = _highest(scores, limit)
+        best = ranked[0][0] if ranked else 0.0
+        return [(document, score / best) for score, document in ranked if score > best * _FLOOR]
+
+    def share_out(self, documents: list[tuple[int, float]], limit: int) -> dict[str, float]:
+        """Return about `limit` ids, so that one repeated task does not take every place."""
+        found = {}
+        left = len(documents)
+        for document, score in documents:
+            if limit <= 0:
+                break
+            if self._older[newest := self._newest[document]] < 0:
+                found[self._ids[newest]] = score
+                limit -= 1
+            else:
+                for id in self.members(document, limit // min(left, 3) or 1):
+                    found[id] = score
+                    limit -= 1
+            left -= 1
+        return found
 
     def members(self, document: int, limit: int) -> list[str]:
         """Return a document's ids, newest first."""
@@ -131,6 +156,20 @@ class TermIndex:
 
     def terms(self, document: int) -> list[str]:
         return self._keys[document][1:].split()
+
+
+def _highest(scores: NDArray[np.floating[Any]], limit: int) -> list[tuple[float, int]]:
+    """Return the highest scores above 0, with their places."""
+    least = 0.0
+    if len(scores) >= _COLUMNS > limit:
+        # Each column has a score as high as its best, so `limit` scores pass this bound.
+        table = scores[len(scores) % _COLUMNS :].reshape(-1, _COLUMNS)
+        bests = np.maximum.reduce(table)
+        bests.sort()
+        least = bests[-limit]
+    (found,) = (scores >= least if least else scores > 0).nonzero()
+    found = found[scores[found].argsort(kind="stable")[: -limit - 1 : -1]]
+    return list(zip(scores[found].tolist(), found.tolist(), strict=True))
 
 
 def _key(terms: Sequence[str], failure: bool) -> str:

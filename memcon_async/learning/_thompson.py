@@ -12,7 +12,7 @@ import numpy as np
 from memcon_async.errors import UsageError
 from memcon_async.learning._contexts import GOAL_PREFIX, Contexts, discrete_state
 from memcon_async.learning._fingerprint import fingerprint
-from memcon_async.learning._model import RewardModel
+from memcon_async.learning._model import Context, RewardModel
 from memcon_async.learning._paper import (
     PAPER_ACTIONS,
     PAPER_REWARD,
@@ -31,7 +31,7 @@ THOMPSON_ACTIONS = tuple(
     if action.maintenance is None
 )
 _REWARD = Reward(pays_failing_fast=False)
-_VERSION = 4  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
+_VERSION = 5  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
 _SAMPLES = 256
 # Plain Thompson sampling explores too long for a few hundred tasks. Samples are drawn closer to
 # the mean, and moved up by a part of the standard deviation so that doubt still earns a try.
@@ -40,6 +40,10 @@ _SPREAD, _OPTIMISM = 0.3, 1.0
 _FULL_ROOM, _LEAST_ROOM = 0.65, 0.2
 _TOKEN_SCALE, _TOKEN_WINDOW = 250, 50
 _MAX_ROWS = 16
+_MOST_ODDS = 256
+
+_Odds = tuple[list[str], list[float], list[float]]
+"""The available actions, their chances and their scores."""
 
 
 class ThompsonPolicy(Policy):
@@ -104,17 +108,17 @@ class ThompsonPolicy(Policy):
 
     def choose(self, situation: Situation, available: Sequence[str], rng: Random) -> Choice:
         """Draw an available action. Scores are expected rewards less the cost of the tokens."""
-        names = [name for name in available if name in self._index] or list(self._index)
-        indices = [self._index[name] for name in names]
-        scores, covariance = self._values(situation)
-        room = min(1.0, max(_LEAST_ROOM, (CEILING - scores.take(indices).max()) / _FULL_ROOM))
-        hopes = scores + room * _OPTIMISM * np.sqrt(covariance.diagonal())
-        wins = self._wins(hopes, (room * _SPREAD) ** 2 * covariance, indices)
-        chances = (self._floor + (1 - self._floor * len(names)) * wins).tolist()
+        contexts = self._model.telling(self._contexts.of(situation))
+        key = (*contexts, *available)
+        if key not in self._odds:
+            if len(self._odds) == _MOST_ODDS:
+                self._odds.clear()
+            self._odds[key] = self._weigh(contexts, available)
+        names, chances, scores = self._odds[key]
         return Choice(
             rng.choices(names, chances)[0],
             dict(zip(names, chances, strict=True)),
-            dict(zip(names, scores.take(indices).tolist(), strict=True)),
+            dict(zip(names, scores, strict=True)),
         )
 
     def reward(self, result: Result) -> float:
@@ -127,6 +131,7 @@ class ThompsonPolicy(Policy):
 
     def learn(self, draws: Sequence[Draw], result: Result) -> None:
         """Learn once for each state that the episode was in, however often it was asked there."""
+        self._odds.clear()
         reward = PAPER_REWARD.failure + (self.reward(result) - self._failure) / self._span * (
             PAPER_REWARD.success - PAPER_REWARD.failure
         )
@@ -145,7 +150,7 @@ class ThompsonPolicy(Policy):
         rows = []
         for situation, taken in list(states.values())[:_MAX_ROWS]:
             self._contexts.measure(situation)
-            shares = np.bincount(taken, minlength=len(self.actions)) / len(taken)
+            shares = np.array([taken.count(i) / len(taken) for i in range(len(self.actions))])
             rows.append((self._contexts.of(situation), shares, reward))
         self._model.learn(rows)
 
@@ -158,6 +163,7 @@ class ThompsonPolicy(Policy):
         }
 
     def load(self, learned: Any) -> None:
+        self._odds: dict[Hashable, _Odds] = {}  # They hold until the next outcome.
         self._model = RewardModel(self.actions, self._size, self._half_life)
         if learned is None:
             self._contexts = Contexts()
@@ -179,28 +185,41 @@ class ThompsonPolicy(Policy):
             if key.startswith(GOAL_PREFIX) and indices:
                 goal_type = key.removeprefix(GOAL_PREFIX)
                 has_plan = any(self.actions[i].plan for i in indices)
-                values, covariance = self._values(Situation(goal_type, has_plan=has_plan))
+                contexts = self._contexts.of(Situation(goal_type, has_plan=has_plan))
+                values, covariance = self._values(contexts)
                 scores = dict(zip(names, values.take(indices).tolist(), strict=True))
                 best = max(scores, key=scores.__getitem__)
                 rivals = [i for i, action in enumerate(self.actions) if not action.fresh]
                 wins = self._wins(values, covariance, rivals)
-                confidence = float(wins[rivals.index(self._index[best])])
+                confidence = wins[rivals.index(self._index[best])]
                 beliefs.append(Belief(goal_type, best, scores, confidence, evidence))
         return beliefs
 
     def _cost(self, tokens: float) -> float:
         return self._token_cost * math.log2(1 + tokens / _TOKEN_SCALE)
 
-    def _values(self, situation: Situation) -> tuple[Floats, Floats]:
-        mean, covariance = self._model.predict(self._contexts.of(situation))
+    def _weigh(self, contexts: Sequence[Context], available: Sequence[str]) -> _Odds:
+        names = [name for name in available if name in self._index] or list(self._index)
+        indices = [self._index[name] for name in names]
+        values, covariance = self._values(contexts)
+        scores = values.take(indices).tolist()
+        room = min(1.0, max(_LEAST_ROOM, (CEILING - max(scores)) / _FULL_ROOM))
+        hopes = values + room * _OPTIMISM * np.sqrt(covariance.diagonal())
+        wins = self._wins(hopes, (room * _SPREAD) ** 2 * covariance, indices)
+        free = 1 - self._floor * len(names)
+        return names, [self._floor + free * share for share in wins], scores
+
+    def _values(self, contexts: Sequence[Context]) -> tuple[Floats, Floats]:
+        mean, covariance = self._model.predict(contexts)
         costs = [self._cost(tokens) for tokens in self._tokens]
         return mean - costs, covariance + self._jitter
 
-    def _wins(self, mean: Floats, covariance: Floats, indices: Sequence[int]) -> Floats:
+    def _wins(self, mean: Floats, covariance: Floats, indices: Sequence[int]) -> list[float]:
         """Return how often each of some actions is the highest, over the fixed sample points."""
         root = np.linalg.cholesky(covariance).take(indices, 0)
         samples = self._normals @ root.T + mean.take(indices)
-        return np.bincount(samples.argmax(axis=1), minlength=len(indices)) / _SAMPLES
+        wins = np.bincount(samples.argmax(axis=1), minlength=len(indices))
+        return [count / _SAMPLES for count in wins.tolist()]
 
 
 def _normal_points(width: int) -> Floats:

@@ -8,6 +8,7 @@ A new task has the goal type of the largest frame that it fills.
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -21,6 +22,7 @@ _MOST_ARGUMENTS = 4096
 _MOST_PHRASINGS = 8
 _MOST_PER_ANCHOR = 16
 _LONG_TASK_WORDS = 8
+_ALIKE = 0.85
 # Quotations, addresses, anything with a digit, and a capitalised name inside a sentence.
 _LITERAL = re.compile(
     r"""(?x) "[^"]*" | (?<!\S) (?!\d\ )\S*[\d@]\S* | (?<=[a-z]\ )(?:[A-Z]\w+\ ?)+"""
@@ -95,14 +97,13 @@ class _Frame:
 class Goals:
     """The frames and the arguments that one scope's successes have shown."""
 
-    __slots__ = ("_anchored", "_arguments", "_frames", "_latest", "_uses")
+    __slots__ = ("_anchored", "_arguments", "_frames", "_uses")
 
     def __init__(self, state: Any = None) -> None:
         frames, arguments = state or ([], [])
         self._frames: dict[frozenset[str], _Frame] = {}
         self._anchored: dict[str, list[_Frame]] = {}
         self._uses: dict[str, int] = {}
-        self._latest: tuple[Wording, str] | None = None  # An episode asks for its type repeatedly.
         self._arguments: dict[str, None] = dict.fromkeys(arguments)
         for name, words, anchor, slots, leads, phrasings, shape in frames:
             self._index(
@@ -119,10 +120,8 @@ class Goals:
 
     def name(self, task: Wording) -> str:
         """The name of the task's frame; for a new kind of task, the name it will probably get."""
-        if self._latest is None or self._latest[0] != task:
-            frame = self._match(task)
-            self._latest = task, frame.name if frame else _name(self._own_words(task))
-        return self._latest[1]
+        frame = self._match(task)
+        return frame.name if frame else _name(self._own_words(task))
 
     def single(self, task: Wording) -> list[str]:
         """The names of the frames that could be this task's for one object, likeliest first."""
@@ -139,7 +138,6 @@ class Goals:
             verbs: The task's words that its actions' verbs hold.
             shape: A digest of what it did.
         """
-        self._latest = None
         arguments = [word for word in arguments if word != task.lead]
         # An earlier success may have won without touching an argument, and so kept it in its frame.
         if not task.conversational and not self._uses.keys().isdisjoint(arguments):
@@ -162,14 +160,13 @@ class Goals:
         return frame.name
 
     def _own_words(self, task: Wording) -> frozenset[str]:
-        return frozenset(
-            word
-            for word in task.content
-            if word not in self._arguments or word in self._uses or word == task.lead
+        arguments = filter(self._arguments.__contains__, task.content)
+        return task.content.difference(
+            [word for word in arguments if word not in self._uses and word != task.lead]
         )
 
     def _candidates(self, words: frozenset[str]) -> list[_Frame]:
-        return [frame for word in words for frame in self._anchored.get(word, ())]
+        return list(chain.from_iterable(filter(None, map(self._anchored.get, words))))
 
     def _match(self, task: Wording) -> _Frame | None:
         exact = self._frames.get(task.content) or self._frames.get(self._own_words(task))
@@ -194,19 +191,21 @@ class Goals:
 
     def _loose(self, task: Wording, candidates: list[_Frame]) -> _Frame | None:
         """Match free prose, in which most words are neither frame nor argument."""
-        words = task.content
+        words, size = task.content, len(task.content)
         near = []
-        if task.conversational or len(words) >= _LONG_TASK_WORDS:
-            for frame in candidates:
-                asked = task.conversational and task.lead in frame.leads
-                if not asked and abs(len(frame.words) - len(words)) > len(words) // 6:
-                    continue
-                shared = len(frame.words & words)
-                overlap = shared / (len(frame.words) + len(words) - shared)
-                alike = shared >= _LONG_TASK_WORDS and overlap >= 0.85
-                close = alike or (asked and shared >= 2 and overlap >= 0.3)
-                if close and NEGATIONS.isdisjoint(frame.words ^ words):
-                    near.append((overlap, frame))
+        if not task.conversational:  # Only a frame with nearly all its words can match.
+            least = max(_LONG_TASK_WORDS, _ALIKE * size)
+            candidates = [f for f in candidates if len(f.words & words) >= least]
+        for frame in candidates:
+            asked = task.conversational and task.lead in frame.leads
+            if not asked and abs(len(frame.words) - size) > size // 6:
+                continue
+            shared = len(frame.words & words)
+            overlap = shared / (len(frame.words) + size - shared)
+            alike = shared >= _LONG_TASK_WORDS and overlap >= _ALIKE
+            close = alike or (asked and shared >= 2 and overlap >= 0.3)
+            if close and NEGATIONS.isdisjoint(frame.words ^ words):
+                near.append((overlap, frame))
         return max(near, key=lambda pair: (pair[0], _rank(pair[1])))[1] if near else None
 
     def _akin(self, task: Wording, words: frozenset[str], shape: int) -> _Frame | None:

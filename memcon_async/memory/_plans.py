@@ -146,7 +146,7 @@ class _Draft(NamedTuple):
 class Book:
     """One goal type's latest successes, and the record of each way of doing it."""
 
-    __slots__ = ("_bans", "_draft", "_plans", "_records", "label", "successes")
+    __slots__ = ("_bans", "_draft", "_plans", "_records", "_standings", "label", "successes")
 
     def __init__(self, state: str | None = None) -> None:
         label, successes, records, bans = json.loads(state) if state else (None, [], [], [])
@@ -238,16 +238,19 @@ class Book:
 
     def standing(self, shape: int) -> float:
         """How closely runs of this shape keep to the plan, from 0 to 1."""
-        draft = self._drafted()
-        if draft is None or shape not in self._records:
-            return 0.5
-        traits = self._records[shape][0]
-        done = deeds(traits) | (traits & draft.core)
-        return len(done & draft.core) / len(done | draft.core)
+        if shape not in self._standings:
+            draft = self._drafted()
+            if draft is None or shape not in self._records:
+                return 0.5
+            traits = self._records[shape][0]
+            done = deeds(traits) | (traits & draft.core)
+            self._standings[shape] = len(done & draft.core) / len(done | draft.core)
+        return self._standings[shape]
 
     def _changed(self) -> None:
         self._draft: list[_Draft | None] = []
         self._plans: dict[tuple[str, int] | None, Plan] = {}
+        self._standings: dict[int, float] = {}
 
     def _record(self, traits: frozenset[int], *, wins: int = 0, losses: int = 0) -> None:
         shape = shape_of(traits)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal["episode", "insight"]
 Origin = Literal["agent", "import", "user", "mined", "reflector"]
@@ -48,8 +48,7 @@ class Memory:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(NamedTuple):
     """A search result; a higher score is a better match.
 
     `text` is only for a record that the backend did not get from us. It is recalled as an insight.

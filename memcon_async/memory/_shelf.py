@@ -7,7 +7,7 @@ from itertools import islice
 from random import Random
 from typing import Any
 
-from ._goals import MOST_FRAMES, Goals, repeats_a_job, wording
+from ._goals import MOST_FRAMES, Goals, Wording, repeats_a_job, wording
 from ._ledger import ARCHIVED, FAILURE, INSIGHT, KEPT, Ledger
 from ._lessons import Miner
 from ._plans import Book, Success, deeds, shape_of, traits_of
@@ -20,6 +20,7 @@ HINT = "Finish the whole job for one object before you start on the next."
 _MOST_GOAL_TYPES = 2 * MOST_FRAMES
 _MOST_COPIES = 1 << 30
 _LONGEST_SOURCE_TASK = 300
+_LATEST_TASKS = 8
 _SURPLUS_FOR_UPKEEP = 32
 _USUAL_SCORE_RATE = 0.1
 
@@ -37,6 +38,7 @@ class Shelf:
         "_goals",
         "_harmful",
         "_keepers",
+        "_latest",
         "_ledger",
         "_miner",
         "_salt",
@@ -53,6 +55,7 @@ class Shelf:
         self.insights: int = state.get("insights", 0)
         self._ledger = Ledger(state.get("ledger"))
         self._goals = Goals(state.get("goals"))
+        self._latest: dict[Wording, int] = {}  # A recall asks for its goal type repeatedly.
         self._miner = Miner(state.get("miner"))
         self._books: dict[int, Book | str] = dict(state.get("books", ()))
         self._usual: dict[int, tuple[int, float]] = {
@@ -201,18 +204,19 @@ class Shelf:
         ledger = self._ledger
         # Comparing a run with its plan can only lower it, so that waits until it could be chosen.
         ranked: list[tuple[float, int, int, int | None]] = []
-        for place, hit in enumerate(hits):
-            row = ledger.rows.get(hit.id)
+        known = goal in self._books
+        for place, (id, _, score, text) in enumerate(hits):
+            row = ledger.rows.get(id)
             if row is None:
-                if hit.text is not None:
-                    group = self._digest("insight", insight_key(hit.text))
-                    ranked.append((-hit.score, place, group, None))
+                if text:
+                    ranked.append((-score, place, self._digest("insight", insight_key(text)), None))
             elif not ledger.flags[row] & ARCHIVED:
                 weight, retry = ledger.weight(row, rng)
-                if goal in self._books and ledger.goal[row] != goal:
+                own = ledger.goal[row]
+                if known and own != goal:
                     weight /= 2
-                unchecked = None if retry or not ledger.goal[row] else row
-                ranked.append((-hit.score * weight, place, ledger.group[row], unchecked))
+                unchecked = row if own and not retry else None
+                ranked.append((-score * weight, place, ledger.group[row], unchecked))
         heapify(ranked)
         chosen: dict[int, str] = {}
         while ranked and len(chosen) < k:
@@ -279,6 +283,7 @@ class Shelf:
             arguments, verbs = run.notes.get("arguments", []), run.notes.get("verbs", [])
             name = self._goals.learn(wording(run.text), arguments, verbs, shape_of(deeds(traits)))
             goal = self._digest("frame", name)
+            self._latest.clear()
         content = [run.text, *[text for s in run.steps for text in (s.action, s.observation)]]
         group = self._digest(f"{run.success} {run.goal_type}", "\0".join(content))
         row = self._ledger.append(
@@ -364,7 +369,12 @@ class Shelf:
         return book
 
     def _inferred(self, task: str) -> int:
-        return self._digest("frame", self._goals.name(wording(task)))
+        words = wording(task)
+        if (goal := self._latest.get(words)) is None:
+            if len(self._latest) == _LATEST_TASKS:
+                del self._latest[next(iter(self._latest))]
+            goal = self._latest[words] = self._digest("frame", self._goals.name(words))
+        return goal
 
     def _labelled(self, goal_type: str) -> int:
         return self._digest("label", goal_type)

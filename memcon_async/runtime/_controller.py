@@ -28,6 +28,10 @@ class Controller(Actor):
         self._finished = 0
         self._pending: OrderedDict[str, tuple[str, list[tuple[Situation, str]]]] = OrderedDict()
 
+    @property
+    def task_number(self) -> int:
+        return self._finished + 1
+
     def restore(self, seq: int, snapshot: Any) -> None:
         self.seq = seq
         self._finished = snapshot["finished"] if snapshot else 0
@@ -40,14 +44,14 @@ class Controller(Actor):
     def decide(
         self, id: str, scope: str, situation: Situation, available: Sequence[str], rng: Random
     ) -> tuple[Situation, tuple[Any, ...], Choice]:
-        situation = replace(situation, task_number=self._finished + 1)
+        situation = self._current(situation)
         choice = self._policy.choose(situation, available, rng)
         self.pend(id, scope, situation, choice.action)
         return situation, tuple(self._policy.state(situation)), choice
 
     def standing(self, decisions: Sequence[Decision], now: Situation) -> Decision | None:
         """Return the first of an agent's earlier decisions that the policy holds to."""
-        now = replace(now, task_number=self._finished + 1)
+        now = self._current(now)
         return next((d for d in decisions if self._policy.holds(d.situation, now)), None)
 
     def assess(self, draws: Sequence[Draw], result: Result) -> tuple[float, list[float]]:
@@ -83,6 +87,12 @@ class Controller(Actor):
             self._policy.pend(situation, action, +1)
             if len(self._pending) > PENDING_EPISODES:
                 self._release(next(iter(self._pending)))
+
+    def _current(self, situation: Situation) -> Situation:
+        """Episodes may have finished while the request waited."""
+        if situation.task_number == self.task_number:
+            return situation
+        return replace(situation, task_number=self.task_number)
 
     def _release(self, id: str) -> None:
         for situation, action in self._pending.pop(id, ("", ()))[1]:

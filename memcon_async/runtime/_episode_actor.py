@@ -202,6 +202,7 @@ class EpisodeActor(Actor):
             visited=len(log.places),
             memory_size=shelf.runs,
             has_plan=plan is not None,
+            task_number=core.controller.task_number,
             agent=agent,
             features={**spec.features, **features},
         )
@@ -237,7 +238,7 @@ class EpisodeActor(Actor):
             options.same_as,
         )
         log.decided(decision)
-        self._keep(("decision", decision_data(decision)))
+        self._keep(("decision", decision))
         self.note(("turn", (agent, query, number)))
         if operation := core.actions[choice.action].maintenance:
             self.note(("due", (operation,)))
@@ -258,7 +259,11 @@ class EpisodeActor(Actor):
 
     def _seal(self) -> None:
         if self._items:
-            chunk = episodes.Chunk(secrets.token_hex(8), dumps(self._items))
+            items = [
+                (kind, decision_data(data) if kind == "decision" else data)
+                for kind, data in self._items
+            ]
+            chunk = episodes.Chunk(secrets.token_hex(8), dumps(items))
             self._unsaved.append(chunk)
             self._tokens.add(chunk.token)
             self._items = []
@@ -333,22 +338,23 @@ class EpisodeActor(Actor):
             output_tokens=log.output_tokens,
         )
 
-        def encode() -> memories.Row:
+        def encode() -> episodes.Ending:
             run = run_memory(
                 *(self.id, spec.scope, spec.task, log.steps),
                 success=success,
                 goal_type=spec.goal_type,
                 origin="agent",
             )
-            return memories.run_row(run, spec.task, log.steps, score)
+            row = memories.run_row(run, spec.task, log.steps, score)
+            return episodes.Ending(finished, run, row)
 
-        row = await core.life.compute(
+        ending = await core.life.compute(
             log.characters + len(spec.task) + 100 * len(log.steps), encode
         )
 
         def commit(txn: Transaction) -> episodes.Stored | None:
             self._ensure(txn)
-            return episodes.finish(txn, spec, self._tokens, finished, row)
+            return episodes.finish(txn, spec, self._tokens, ending)
 
         if stored := await core.writer.write(commit):
             return await self._adopt(stored)

@@ -115,13 +115,16 @@ class Events:
     ) -> None:
         # Unconfigured, structlog would print to standard output.
         structured = structlog.is_configured()
-        if not (structured or self._readers or _plain.isEnabledFor(level)):
+        logged = structured or _plain.isEnabledFor(level)
+        if not (logged or self._readers):
             return
         context = caller_context()
         now = time.time()
         for reader in self._readers:
             shown = text if text and reader.text else {}
             self.dropped += reader.put(Event(name, fields, now, shown, context))
+        if not logged:
+            return
         with suppress(Exception):  # A broken log handler is no reason to stop an actor.
             if structured:
                 log = _structured.warning if level == logging.WARNING else _structured.info

@@ -156,8 +156,8 @@ async def retrieve(
         )
         found = await core.fanout.search(asked, state.index)
         failed = found.failed
-        # Whatever a backend returns, only this scope's unarchived memories get through.
-        hits = [h for h in found.hits if h.id not in seen and (h.text or state.shelf.holds(h.id))]
+        hits = [hit for hit in found.hits if hit.id not in seen] if seen else found.hits
+        # Whatever a backend returns, only this scope's unarchived memories are selected.
         select = state.shelf.select
         past = [hit for hit in hits if hit.kind == "episode" and not hit.text]
         lessons = [hit for hit in hits if hit.kind == "insight" or hit.text]
@@ -189,6 +189,8 @@ async def _hydrate(
     core: "Core", scope: str, ids: Sequence[str], hits: Sequence[Hit]
 ) -> dict[str, Memory]:
     known = core.summaries.held(scope, ids)
+    if len(known) == len(ids):
+        return known
     for hit in hits:
         if hit.text and hit.id in ids and hit.id not in known:
             text = clean(hit.text[:_FOREIGN_CHARACTERS])

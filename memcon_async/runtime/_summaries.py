@@ -11,7 +11,7 @@ from contextlib import suppress
 from memcon_async.errors import StoreError
 from memcon_async.memory import Memory
 from memcon_async.runtime._writer import PAGE, Writer
-from memcon_async.storage import memories, memory_from
+from memcon_async.storage import memories, memory_from, without_notes
 
 _MOST_CHARACTERS = 32 << 20
 
@@ -25,6 +25,7 @@ class Summaries:
         self._characters = 0
 
     def keep(self, scope: str, id: str, summary: str) -> None:
+        summary = without_notes(summary)
         self._characters += len(summary) - len(self._held.pop((scope, id), ""))
         self._held[scope, id] = summary
         while self._characters > _MOST_CHARACTERS:
@@ -36,6 +37,7 @@ class Summaries:
             self._characters -= len(self._held.pop(key))
 
     def held(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
+        """Return those of the memories that are here, without their notes."""
         found = {}
         for id in ids:
             if summary := self._held.get((scope, id)):

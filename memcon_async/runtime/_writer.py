@@ -113,7 +113,9 @@ class Writer:
                 except MemConError as error:
                     request.error = error
             txn.close()
-            entries = journal.entries(sql, self.cursor, PAGE + 1) if txn.seq > self.cursor else []
+            entries = txn.finishes
+            if len(entries) < txn.seq - self.cursor:
+                entries = journal.entries(sql, self.cursor, PAGE + 1)
             if txn.seq > start:
                 appended.append((txn.seq, txn.now))
             return entries

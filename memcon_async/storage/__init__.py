@@ -17,6 +17,7 @@ from memcon_async.storage._codec import (
     dumps,
     loads,
     memory_from,
+    without_notes,
 )
 from memcon_async.storage._copy import copy_store
 from memcon_async.storage._database import Database, Sql
@@ -43,4 +44,5 @@ __all__ = [
     "open_database",
     "postgres_connection",
     "staging",
+    "without_notes",
 ]

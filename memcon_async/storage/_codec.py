@@ -3,6 +3,7 @@
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 from memcon_async.errors import StoreError
@@ -148,8 +149,14 @@ def summary_json(memory: Memory) -> str:
     return dumps(data)
 
 
+def without_notes(summary: str) -> str:
+    """Cut off the last field, which a recall does not need. In a string, its quotes are escaped."""
+    start, notes, _ = summary.partition(',"notes":')
+    return start + "}" * bool(notes)
+
+
 def memory_from(id: str, scope: str, summary: str) -> Memory:
     data = loads(summary)
-    data["steps"] = tuple([Step(*step) for step in data["steps"]])
+    data["steps"] = tuple(starmap(Step, data["steps"]))
     data["sources"] = tuple(data["sources"])
     return Memory(id, scope, **data)

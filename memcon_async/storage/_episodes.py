@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from memcon_async.errors import EpisodeClosedError, UsageError
+from memcon_async.memory import Memory
 from memcon_async.storage._codec import FinishedEpisode, dumps, finished_from, finished_json, loads
 from memcon_async.storage._database import Sql
-from memcon_async.storage._journal import Transaction, happened_since, in_scope
+from memcon_async.storage._journal import Entry, Transaction, happened_since, in_scope
 from memcon_async.storage._memories import Row, insert
 
 Status = Literal["open", "finished", "abandoned", "expired", "erased"]
@@ -56,6 +57,14 @@ class Stored:
     chunks: Sequence[Chunk] = ()
     position: int = 0
     finished: FinishedEpisode | None = None
+
+
+class Ending(NamedTuple):
+    """What `finish` commits: the outcome, and the run with its encoding."""
+
+    episode: FinishedEpisode
+    run: Memory
+    row: Row
 
 
 def closed(id: str, status: Status) -> EpisodeClosedError:
@@ -128,9 +137,7 @@ def append(txn: Transaction, spec: Spec, chunks: Sequence[Chunk]) -> Status:
     return status
 
 
-def finish(
-    txn: Transaction, spec: Spec, known: Collection[str], episode: FinishedEpisode, run: Row
-) -> Stored | None:
+def finish(txn: Transaction, spec: Spec, known: Collection[str], ending: Ending) -> Stored | None:
     """Commit the outcome and the run together, and return `None`.
 
     If the episode has finished already, or has chunks other than the `known` ones, change nothing
@@ -149,8 +156,14 @@ def finish(
     tokens = [token for _, _, token in rows if token]
     if status == "finished" or any(token not in known for token in tokens):
         return load(txn.sql, spec.id)
-    seq = txn.append("finish", spec.scope, spec.id, finished_json(episode))
-    insert(txn, seq, run)
+    episode, run, row = ending
+    encoded = finished_json(episode)
+    seq = txn.append("finish", spec.scope, spec.id, encoded)
+    insert(txn, seq, row)
+    placed = replace(episode, seq=seq, at=txn.now)
+    txn.finishes.append(
+        Entry(seq, txn.now, "finish", spec.scope, spec.id, encoded, row.summary, placed, run)
+    )
     if tokens:
         txn.sql.queue("DELETE FROM chunks WHERE episode = ?", number)
     txn.sql.queue("UPDATE episodes SET status = 'finished', seq = ? WHERE number = ?", seq, number)

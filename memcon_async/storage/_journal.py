@@ -16,7 +16,6 @@ An entry holds ids and numbers. Its subject's text is joined from `memories`, un
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from memcon_async.errors import StoreError
@@ -29,7 +28,7 @@ SHARED = ""
 _MARK = "store_id, ?, (SELECT at FROM journal WHERE journal.seq = ?)"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     """A journal entry, decoded only as far as its reader needs."""
 
@@ -38,21 +37,31 @@ class Entry:
     kind: str
     scope: str
     subject: str
-    _data: str
+    _encoded: str
     summary: str | None
+    _finished: FinishedEpisode | None = None
+    _memory: Memory | None = None
+    _data: Any = None
 
-    @cached_property
+    @property
     def data(self) -> Any:
-        return loads(self._data)
+        if self._data is None:
+            self._data = loads(self._encoded)
+        return self._data
 
-    @cached_property
+    @property
     def finished(self) -> FinishedEpisode:
-        return finished_from(self.subject, self.seq, self.at, self.scope, self._data)
+        if self._finished is None:
+            place = (self.subject, self.seq, self.at, self.scope)
+            self._finished = finished_from(*place, self._encoded)
+        return self._finished
 
-    @cached_property
+    @property
     def memory(self) -> Memory | None:
         """The subject, unless it has since been deleted."""
-        return memory_from(self.subject, self.scope, self.summary) if self.summary else None
+        if self._memory is None and self.summary:
+            self._memory = memory_from(self.subject, self.scope, self.summary)
+        return self._memory
 
 
 class Mark(NamedTuple):
@@ -80,6 +89,8 @@ class Transaction:
         self.seq: int = self._start[0]
         self.episode: int = self._start[1]
         self.chunk: int = self._start[2]
+        self.finishes: list[Entry] = []
+        """Its `finish` entries, which their writer then need not read and decode."""
 
     def append(self, kind: str, scope: str, subject: str = "", data: Any = None) -> int:
         """Add an entry and return its position. `data` is JSON data, or JSON already."""

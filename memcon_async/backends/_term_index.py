@@ -158,7 +158,7 @@ class TermIndex:
         return self._keys[document][1:].split()
 
 
-def _highest(scores: NDArray[np.floating[Any]], limit: int) -> list[tuple[float, int]]:
+def _highest(scores: NDArray[Any], limit: int) -> list[tuple[float, int]]:
     """Return the highest scores above 0, with their places."""
     least = 0.0
     if len(scores) >= _COLUMNS > limit:

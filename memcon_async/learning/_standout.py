@@ -30,9 +30,11 @@ class Standout:
         # something not yet shown is meant for.
         self._lead = 0.3 if stuck else 0.48
         self._odds = [log((4 if stuck else 0.01) if a.fresh else 1) for a in actions]
-        self._expected = [0.05 + action.prior / 2 for action in actions]
-        self._usual = sum(self._expected) / len(actions)
-        self._own = [_RECALLING if a.searches or a.plan else _IDLE for a in actions]
+        self._priors = [
+            (_RECALLING if a.searches or a.plan else _IDLE, 0.05 + a.prior / 2) for a in actions
+        ]
+        """Each action's own variance, and its expected reward."""
+        self._usual = sum(expected for _, expected in self._priors) / len(actions)
 
     def posterior(
         self, counts: Sequence[float], sums: Sequence[float], noise: float
@@ -42,9 +44,7 @@ class Standout:
         For a handful of actions, loops are quicker than arrays.
         """
         scales, weights, excesses = [], [], []
-        for count, total, own, expected in zip(
-            counts, sums, self._own, self._expected, strict=True
-        ):
+        for count, total, (own, expected) in zip(counts, sums, self._priors, strict=True):
             scale = 1 / (noise + own * count)
             scales.append(scale)
             weights.append(count * scale)
@@ -73,8 +73,8 @@ class Standout:
             taken += chance * lead * pull
             taken_squared += chance * square * pull * pull
         rows = []
-        for (gain, square, pull), scale, excess, own, expected in zip(
-            moments, scales, excesses, self._own, self._expected, strict=True
+        for (gain, square, pull), scale, excess, (own, expected) in zip(
+            moments, scales, excesses, self._priors, strict=True
         ):
             shared = noise * scale
             shift = shared * (gain - taken)

@@ -25,7 +25,8 @@ def share_out(
 ) -> Iterator[tuple[str, float]]:
     """Yield `limit` ids from groups, best first, without one repeated task taking every place."""
     for rank, (ids, score) in enumerate(groups):
-        share = max(limit // min(len(groups) - rank, 3), _LEAST_SHARE)
-        for id in ids[: min(share, limit)]:
+        if len(ids) > _LEAST_SHARE:
+            ids = ids[: max(limit // min(len(groups) - rank, 3), _LEAST_SHARE)]
+        for id in ids[:limit]:
             limit -= 1
             yield id, score

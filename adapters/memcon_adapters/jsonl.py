@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from memcon_adapters._sink import forward
-from memcon_async import Event, MemCon, UsageError
+from memcon_async import Event, MemCon, Recall, UsageError
 
 __all__ = ["record", "sink"]
 
@@ -53,11 +53,15 @@ def record(event: Event) -> dict[str, Any]:
         "at": datetime.fromtimestamp(event.at, UTC).isoformat(timespec="microseconds"),
         "fields": dict(event.fields),
     }
-    text = {
-        key: value if isinstance(value, str) else dataclasses.asdict(value)
-        for key, value in event.text.items()
-    }
+    text = {key: v if isinstance(v, str) else _recall(v) for key, v in event.text.items()}
     return data | {"text": text} if text else data
+
+
+def _recall(recall: Recall) -> dict[str, Any]:
+    data = dataclasses.asdict(recall)
+    for run in data["experiences"]:
+        run["steps"] = [step._asdict() for step in run["steps"]]
+    return data
 
 
 class _Lines:

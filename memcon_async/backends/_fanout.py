@@ -6,7 +6,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 import anyio
 
@@ -38,8 +39,7 @@ class BackendHealth:
     error: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(NamedTuple):
     """The merged hits, best first within each kind, and the backends with no whole answer."""
 
     hits: list[Hit]
@@ -112,24 +112,29 @@ class _Search:
         self._link = link
         self._query = query
         self._on_trial = link.failed_searches >= _FAILURES_BEFORE_REST
-        self._deadline = anyio.current_time() + link.timeout_s
-        self._done = anyio.Event()
         self._answer: list[Hit] | Exception = TimeoutError()
+        self._loop = asyncio.get_running_loop()
+        self._done = self._loop.create_future()
+        self._deadline = self._loop.call_later(link.timeout_s, self._end)
 
     async def run(self) -> None:
         try:
-            with self._link.calling(self._deadline - anyio.current_time()):
+            with self._link.calling(self._deadline.when() - self._loop.time()):
                 hits = await self._link.backend.search(self._query)
-                finite = (hit for hit in hits if math.isfinite(hit.score))
-                self._answer = sorted(finite, key=lambda hit: -hit.score)
+                finite = [hit for hit in hits if math.isfinite(hit.score)]
+                self._answer = sorted(finite, key=attrgetter("score"), reverse=True)
         except Exception as error:
             self._answer = error
         finally:
-            self._done.set()
+            self._end()
+
+    def _end(self) -> None:
+        self._deadline.cancel()
+        if not self._done.done():
+            self._done.set_result(None)
 
     async def hits(self) -> list[Hit] | None:
-        with anyio.CancelScope(deadline=self._deadline):
-            await self._done.wait()
+        await self._done
         if isinstance(self._answer, Exception):
             self._link.missed(self._answer, self._query.scope, on_trial=self._on_trial)
             return None

@@ -14,7 +14,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from memcon_async import MemCon, MemConError, NotFoundError, UsageError
+from memcon_async import MemCon, MemConError, NotFoundError, Step, UsageError
 
 T = TypeVar("T")
 
@@ -50,6 +50,8 @@ def print_json(data: Any) -> None:
 def _strict(data: Any) -> Any:
     if dataclasses.is_dataclass(data):
         data = {field.name: getattr(data, field.name) for field in dataclasses.fields(data)}
+    if isinstance(data, Step):
+        data = data._asdict()
     if isinstance(data, Mapping):
         return {key: _strict(value) for key, value in data.items()}
     if isinstance(data, list | tuple):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ._records import Step
 from ._render import CLOSE, OPEN, clip
@@ -137,7 +136,7 @@ def without_echoes(steps: Sequence[Step]) -> list[Step]:
 
 def _shortened(step: Step) -> Step:
     before, marker, after = step.observation.rpartition(_LONE_CLOSE)
-    return replace(step, observation=clip(before, _KEPT_OF_AN_ECHO) + marker + after)
+    return step._replace(observation=clip(before, _KEPT_OF_AN_ECHO) + marker + after)
 
 
 def _secrets(text: str, lower: str, cue: str, shape: re.Pattern[str]) -> list[tuple[int, int]]:

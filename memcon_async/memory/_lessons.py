@@ -100,7 +100,7 @@ class Miner:
             trouble: (seen, {remedy: runs and list(runs) for remedy, runs in remedies})
             for trouble, seen, remedies in troubles
         }
-        self.due = [Lesson(text, tuple(sources)) for text, sources in due]
+        self.due = {key: Lesson(text, tuple(sources)) for key, text, sources in due}
 
     def dump(self) -> Any:
         """The state, as JSON data."""
@@ -108,7 +108,7 @@ class Miner:
             [trouble, seen, [[remedy, runs and list(runs)] for remedy, runs in remedies.items()]]
             for trouble, (seen, remedies) in self._troubles.items()
         ]
-        return [troubles, [[lesson.text, list(lesson.sources)] for lesson in self.due]]
+        return [troubles, [[key, due.text, list(due.sources)] for key, due in self.due.items()]]
 
     def count(self, run_id: str, fixes: list[list[Any]]) -> list[Lesson]:
         """Take in one run's remedies, and return the lessons that they complete."""

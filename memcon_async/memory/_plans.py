@@ -146,7 +146,16 @@ class _Draft(NamedTuple):
 class Book:
     """One goal type's latest successes, and the record of each way of doing it."""
 
-    __slots__ = ("_bans", "_draft", "_plans", "_records", "_standings", "label", "successes")
+    __slots__ = (
+        "_bans",
+        "_draft",
+        "_models",
+        "_plans",
+        "_records",
+        "_standings",
+        "label",
+        "successes",
+    )
 
     def __init__(self, state: str | None = None) -> None:
         label, successes, records, bans = json.loads(state) if state else (None, [], [], [])
@@ -227,14 +236,13 @@ class Book:
         if draft is None:
             return None
         phrasing = _phrasing(task)
-        if phrasing not in self._plans:
-            fitting = (peer for peer in draft.peers if task and draft.shared <= peer.every)
-            model = next((peer for peer in fitting if _phrasing(peer.task) == phrasing), None)
-            if model is None:
-                phrasing = None
-            if phrasing not in self._plans:
-                self._plans[phrasing] = self._written(draft, model or draft.model)
-        return self._plans[phrasing]
+        if self._models is None:
+            fitting = [peer for peer in draft.peers if draft.shared <= peer.every]
+            self._models = {_phrasing(peer.task): peer for peer in reversed(fitting)}
+        model = self._models.get(phrasing, draft.model) if task else draft.model
+        if model.row not in self._plans:
+            self._plans[model.row] = self._written(draft, model)
+        return self._plans[model.row]
 
     def standing(self, shape: int) -> float:
         """How closely runs of this shape keep to the plan, from 0 to 1."""
@@ -249,7 +257,8 @@ class Book:
 
     def _changed(self) -> None:
         self._draft: list[_Draft | None] = []
-        self._plans: dict[tuple[str, int] | None, Plan] = {}
+        self._models: dict[tuple[str, int] | None, Success] | None = None
+        self._plans: dict[int, Plan] = {}
         self._standings: dict[int, float] = {}
 
     def _record(self, traits: frozenset[int], *, wins: int = 0, losses: int = 0) -> None:

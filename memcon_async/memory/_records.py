@@ -11,8 +11,7 @@ PLAN_PREFIX = "plan:"
 """A plan's id is this, followed by the id of a run that the plan was drawn from."""
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """An action and what came of it. `failed` marks an action known to have been an error."""
 
     action: str

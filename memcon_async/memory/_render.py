@@ -83,7 +83,7 @@ def _quoted(text: str) -> str:
 
 
 def _safe(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    every = "".join([f"{step.action} {step.observation} {step.agent} " for step in steps])
+    every = "".join([f"{action} {reply} {agent or ''} " for action, reply, agent, _ in steps])
     return steps if _quoted(every) is every else tuple(map(_safe_step, steps))
 
 
@@ -114,10 +114,12 @@ def _text(items: Sequence[_Item]) -> str:
 
 
 def _line(step: Step) -> str:
-    agent = f"({step.agent}) " if step.agent else ""
-    failed = " (failed)" if step.failed else ""
-    result = f" -> {step.observation}" if step.observation else ""
-    return f"- {agent}{step.action}{failed}{result}"
+    action, observation, agent, failed = step
+    if agent:
+        action = f"({agent}) {action}"
+    if failed:
+        action += " (failed)"
+    return f"- {action} -> {observation}" if observation else f"- {action}"
 
 
 def _fitted(ranked: list[_Item], room: Callable[[list[_Item]], int]) -> list[_Item]:

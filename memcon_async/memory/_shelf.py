@@ -93,8 +93,7 @@ class Shelf:
             row = self._ledger.append(memory.id, INSIGHT | kept, group, 0, 0)
             self._ledger.copies[row] = min(memory.notes.get("count", 1) - 1, _MOST_COPIES)
             self.insights += 1
-            due = self._miner.due
-            due[:] = [lesson for lesson in due if insight_key(lesson.text) != memory.key]
+            self._miner.due.pop(memory.key, None)
         else:
             row = self._add_run(memory, kept)
         self._keepers.setdefault(self._ledger.group[row], row)
@@ -231,7 +230,7 @@ class Shelf:
 
     def lessons_due(self) -> list[Lesson]:
         """The mined lessons that have not yet been added as insights."""
-        return list(self._miner.due)
+        return list(self._miner.due.values())
 
     def forgettable(self, limit: int) -> list[str]:
         """Memories whose episodes keep failing while their like succeed."""
@@ -292,8 +291,9 @@ class Shelf:
         self.runs += 1
         self._file(run, row, new=True)
         for lesson in self._miner.count(run.id, run.notes.get("fixes", [])):
-            if self._digest("insight", insight_key(lesson.text)) not in self._keepers:
-                self._miner.due.append(lesson)
+            key = insight_key(lesson.text)
+            if self._digest("insight", key) not in self._keepers:
+                self._miner.due.setdefault(key, lesson)
         return row
 
     def _file(self, run: Memory, row: int, *, new: bool) -> None:

@@ -1,14 +1,14 @@
 """The actor of one episode: it orders the steps and decisions of every agent in it."""
 
 import asyncio
-import contextlib
 import math
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memcon_async.errors import EpisodeClosedError, NotFoundError, StoreUnavailableError
 from memcon_async.learning import Result, Situation
@@ -38,8 +38,7 @@ _UNNUMBERED = 2**62
 """An episode that begins while the store is away draws by a random number from here up."""
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+class Ticket(NamedTuple):
     """A decision, with what is needed to carry it out. `held` means that it is not a new one."""
 
     decision: Decision
@@ -88,7 +87,7 @@ class EpisodeActor(Actor):
         if named:
             stored = await core.writer.write(begin, durable=False)
         elif not core.writer.away:
-            with contextlib.suppress(StoreUnavailableError, TimeoutError):
+            with suppress(StoreUnavailableError, TimeoutError):
                 async with asyncio.timeout(core.settings.timeout_s):
                     stored = await core.writer.write(begin, durable=False)
         self._in_store = stored is not None

@@ -3,14 +3,13 @@
 So agents that share an episode wait for a slow backend side by side, not one after another.
 """
 
-import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
@@ -29,10 +28,11 @@ if TYPE_CHECKING:
 
 _QUERY_CHARACTERS = 16_000
 _FOREIGN_CHARACTERS = 16_000
+_FEW_EPISODES = 256
+"""Among more, keeping each one's last recall takes much room, and the scope seldom stays still."""
 
 
-@dataclass(frozen=True, slots=True)
-class Retrieved:
+class Retrieved(NamedTuple):
     """A recall, the backends that failed it, and whether any answer came at all."""
 
     recall: Recall
@@ -75,7 +75,8 @@ async def recall(
     known, retrieved = actor.last_recall.get(agent, (None, None))
     if known != version or core.fanout.links or retrieved.recall.degraded:
         retrieved = await _carry_out(core, state, actor, ticket, query)
-        actor.last_recall[agent] = (version, retrieved)
+        if len(core.episodes.actors) <= _FEW_EPISODES:
+            actor.last_recall[agent] = (version, retrieved)
     result: Recall = retrieved.recall
     if core.writer.away:
         result = replace(result, degraded=True)
@@ -86,11 +87,11 @@ async def recall(
     served = (ids, result.tokens, retrieved.failed, retrieved.answered, reason)
     note = partial(actor.note, ("recall", (agent, digest, decision.number, *served)))
     # Behind another agent's `finish`, which may be slow, the note is only left in the mailbox.
-    with suppress(EpisodeClosedError):
-        if actor.mailbox.depth:
+    if actor.mailbox.depth:
+        with suppress(EpisodeClosedError):
             await actor.mailbox.post(note)
-        else:
-            note()
+    elif actor.status == "open":
+        note()
     emit(
         **decision_fields(decision),
         holdout=False,
@@ -198,7 +199,7 @@ async def _hydrate(
     missing = [id for id in ids if id not in known]
     if missing and not core.writer.away:
         with anyio.move_on_after(core.settings.timeout_s):
-            with contextlib.suppress(StoreError):
+            with suppress(StoreError):
                 known |= await core.summaries.fetch(scope, missing)
     return known
 

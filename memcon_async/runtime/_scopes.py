@@ -3,6 +3,8 @@
 Deleting text deletes the scope's snapshot too, and every process rebuilds it from what is left.
 """
 
+import asyncio
+import json
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import partial
@@ -16,9 +18,9 @@ from memcon_async.memory import Memory, Shelf
 from memcon_async.runtime._life import Life
 from memcon_async.runtime._summaries import Summaries
 from memcon_async.runtime._writer import PAGE, Writer
-from memcon_async.storage import Entry, Sql, dumps, journal
+from memcon_async.storage import Entry, Sql, journal
 
-_SNAPSHOT = "scope/1"
+_SNAPSHOT = "scope/2"
 """Raise the number when the form or the meaning of the state changes: it is then rebuilt."""
 _DELETIONS = ("erase", "prune")
 _MOST_SCOPES = 2048
@@ -44,7 +46,8 @@ class ScopeState:
     def dump(self) -> str:
         self.unsaved = 0
         state = {"shelf": self.shelf.dump(), "index": self.index.dump()}
-        return dumps(state | {"since_upkeep": self.since_upkeep})
+        # One wide character would double the size of the whole in memory, and the time to read it.
+        return json.dumps(state | {"since_upkeep": self.since_upkeep}, separators=(",", ":"))
 
     def apply(self, entry: Entry) -> None:
         self.seq = entry.seq
@@ -80,7 +83,7 @@ class ScopeState:
 
 class _Load:
     def __init__(self) -> None:
-        self.done = anyio.Event()
+        self.done = asyncio.Event()
         self.wanted = 0
         """The scope's last entry that the writer has passed since the load began."""
         self.result: ScopeState | Exception | None = None
@@ -166,14 +169,15 @@ class Scopes:
     async def _replay(self, scope: str, load: _Load) -> ScopeState | None:
         """Rebuild the state, or return `None` if text was deleted meanwhile."""
 
-        def start(sql: Sql) -> tuple[int, int, Any, list[Entry]]:
+        def start(sql: Sql) -> tuple[int, ScopeState, list[Entry]]:
             head = journal.head(sql)
             seq, snapshot = journal.snapshot(sql, scope, _SNAPSHOT)
-            return head, seq, snapshot, journal.entries(sql, seq, PAGE, scope)
+            state = ScopeState(scope, f"{self._store_id}/{scope}", seq, snapshot)
+            return head, state, journal.entries(sql, seq, PAGE, scope)
 
         deletions = self._summaries.deletions
-        head, seq, snapshot, entries = await self._writer.read(start)
-        state = ScopeState(scope, f"{self._store_id}/{scope}", seq, snapshot)
+        head, state, entries = await self._writer.read(start)
+        saved_at = state.seq
         while True:
             for entry in entries:
                 if entry.kind in _DELETIONS and entry.seq > head:
@@ -183,8 +187,8 @@ class Scopes:
                     self._summaries.keep(scope, entry.subject, entry.summary)
                 await self._life.pace.breathe()
             if len(entries) < PAGE and state.seq >= load.wanted:
-                if snapshot:
-                    self._life.spawn(partial(self._summaries.fill, scope, seq + 1))
+                if saved_at:
+                    self._life.spawn(partial(self._summaries.fill, scope, saved_at + 1))
                 return state
             entries = await self._writer.read(journal.entries, state.seq, PAGE, scope)
 

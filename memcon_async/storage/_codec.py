@@ -1,9 +1,8 @@
 """Records as JSON, the form in which both stores keep them."""
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any
 
 from memcon_async.errors import StoreError
@@ -138,14 +137,9 @@ def finished_from(id: str, seq: int, at: float, scope: str, encoded: str) -> Fin
     return FinishedEpisode(id, seq, at, scope, **data)
 
 
-def steps_data(steps: Sequence[Step]) -> list[tuple[str, str, str | None, bool]]:
-    return [(step.action, step.observation, step.agent, step.failed) for step in steps]
-
-
 def summary_json(memory: Memory) -> str:
     data = _fields(memory)
     del data["id"], data["scope"]
-    data["steps"] = steps_data(memory.steps)
     return dumps(data)
 
 
@@ -157,6 +151,6 @@ def without_notes(summary: str) -> str:
 
 def memory_from(id: str, scope: str, summary: str) -> Memory:
     data = loads(summary)
-    data["steps"] = tuple(starmap(Step, data["steps"]))
+    data["steps"] = tuple(map(Step._make, data["steps"]))
     data["sources"] = tuple(data["sources"])
     return Memory(id, scope, **data)

@@ -6,7 +6,7 @@ from typing import Any
 
 from memcon_async.errors import NotFoundError
 from memcon_async.memory import PLAN_PREFIX, Memory, Step
-from memcon_async.storage._codec import dumps, loads, steps_data, summary_json
+from memcon_async.storage._codec import dumps, loads, summary_json
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import Transaction, happened_since, in_scope, marks
 
@@ -39,7 +39,7 @@ class Whole:
 
 
 def run_row(memory: Memory, task: str, steps: Sequence[Step], score: float | None) -> Row:
-    body = {"task": task, "goal_type": memory.goal_type, "steps": steps_data(steps)}
+    body = {"task": task, "goal_type": memory.goal_type, "steps": steps}
     return _row(memory, body | {"success": memory.success, "score": score})
 
 

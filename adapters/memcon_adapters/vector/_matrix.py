@@ -21,7 +21,6 @@ Planes = NDArray[np.int8]
 BLOCK = 16_384
 _FINE = 254
 _SPARE_CANDIDATES = 16
-_COARSE_ERROR = 0.05
 
 
 def quantise(vectors: Vectors) -> tuple[Vectors, Planes]:
@@ -65,29 +64,19 @@ class Matrix:
 
     def search(self, vector: Vectors, limit: int, min_score: float) -> list[tuple[str, float]]:
         """Return the nearest ids with their cosines. Of equals, successes and newer ones lead."""
-        size = self.size
-        (scale,), (query,) = quantise(vector[None])
-        blocks = self._blocks[: -(-size // BLOCK)]
-        rough = np.empty(size, np.float32)
-        for start, (scales, planes) in zip(range(0, size, BLOCK), blocks, strict=True):
+        size, wanted = self.size, limit + _SPARE_CANDIDATES
+        query = np.rint(vector * (127 / max(np.abs(vector).max(), 1e-30))).astype(np.int8)
+        nearest: list[tuple[float, int]] = []
+        for start, (scales, planes) in zip(range(0, size, BLOCK), self._blocks, strict=False):
             count = min(size - start, BLOCK)
-            dots = np.asarray(numkong.cdist(query[:1], planes[0, :count], "dot"))[0]
-            np.multiply(dots, scales[:count], out=rough[start : start + count])
-        floor, wanted = (min_score - _COARSE_ERROR) / scale, limit + _SPARE_CANDIDATES
-        if size > 64 * wanted:  # The best of a sample are a cheap bound on the best of all.
-            floor = max(floor, np.partition(rough[::16], -wanted)[-wanted])
-        rows = (rough >= floor).nonzero()[0]
-        if len(rows) > wanted:
-            rows = rows[np.argpartition(rough[rows], -wanted)[-wanted:]]
-        cosines = np.empty(len(rows), np.float32)
-        places, offsets = np.divmod(rows, BLOCK)
-        for block in set(places.tolist()):
-            scales, planes = blocks[block]
-            here = places == block
-            coarse, fine = np.einsum("pij,j->pi", planes[:, offsets[here]], vector)
-            cosines[here] = (coarse + fine / _FINE) * scales[offsets[here]]
+            rough = np.asarray(numkong.cdist(query[None], planes[0, :count], "dot"))[0]
+            rough *= scales[:count]
+            rows = rough.argpartition(-min(wanted, count))[-wanted:]
+            coarse, fine = np.einsum("pij,j->pi", planes.take(rows, 1), vector)
+            cosines = (coarse + fine / _FINE) * scales[rows]
+            nearest += zip(cosines.tolist(), (rows + start).tolist(), strict=True)
         groups: list[tuple[list[str], float]] = []
-        for cosine, row in sorted(zip(cosines.tolist(), rows.tolist(), strict=True), reverse=True):
+        for cosine, row in sorted(nearest, reverse=True):
             if cosine < min_score or len(groups) == limit:
                 break
             ids = self._failures.get(row, [])[-limit:] + self._others.get(row, [])[-limit:]

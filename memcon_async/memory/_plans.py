@@ -146,17 +146,6 @@ class _Draft(NamedTuple):
 class Book:
     """One goal type's latest successes, and the record of each way of doing it."""
 
-    __slots__ = (
-        "_bans",
-        "_draft",
-        "_models",
-        "_plans",
-        "_records",
-        "_standings",
-        "label",
-        "successes",
-    )
-
     def __init__(self, state: str | None = None) -> None:
         label, successes, records, bans = json.loads(state) if state else (None, [], [], [])
         self.label: str | None = label
@@ -236,9 +225,9 @@ class Book:
         if draft is None:
             return None
         phrasing = _phrasing(task)
-        if self._models is None:
+        if not self._models:
             fitting = [peer for peer in draft.peers if draft.shared <= peer.every]
-            self._models = {_phrasing(peer.task): peer for peer in reversed(fitting)}
+            self._models.update({_phrasing(peer.task): peer for peer in reversed(fitting)})
         model = self._models.get(phrasing, draft.model) if task else draft.model
         if model.row not in self._plans:
             self._plans[model.row] = self._written(draft, model)
@@ -257,7 +246,7 @@ class Book:
 
     def _changed(self) -> None:
         self._draft: list[_Draft | None] = []
-        self._models: dict[tuple[str, int] | None, Success] | None = None
+        self._models: dict[tuple[str, int] | None, Success] = {}
         self._plans: dict[int, Plan] = {}
         self._standings: dict[int, float] = {}
 

@@ -8,18 +8,20 @@ from time import perf_counter
 
 _SLICE_S = 0.0005
 """About what one recall takes."""
-_LONGEST_SLICE_S = 0.005
-_SHARE = 0.25
-"""Where others make the loop's turns long, we take this much of each, so as not to starve."""
+_TURNS_A_WAKE = 3
+"""A task that sleeps needs this many turns to run again, and so waits for one of ours at most."""
 
 
 class Pace:
+    """Where others keep the turns long, it lets more through in each, so as not to be starved."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._context = Context()
         self._began: float | None = None
+        self._last_turn_s = 0.0
         self._slice_s = _SLICE_S
-        self._woken = False
+        self._rest = 0
         self._waiting: deque[Callable[[], None]] = deque()
 
     def has_room(self) -> bool:
@@ -35,24 +37,28 @@ class Pace:
             await asyncio.sleep(0)
 
     def wake(self, call: Callable[[], None]) -> None:
-        """Make a call that sets a task going: in order, and one in a turn."""
-        if self._woken:
-            self._waiting.append(call)
-            return
+        """Make a call that sets a task going: in order, and with turns between for other tasks."""
         if self._began is None:
             self._begin()
-        self._woken = True
-        call()
+        self._waiting.append(call)
+        if not self._rest:
+            self._release(1)
 
     def _begin(self) -> None:
         self._began = perf_counter()
         self._loop.call_soon(self._turn, self._began, context=self._context)
 
     def _turn(self, began: float) -> None:
-        share_s = max(_SLICE_S, (perf_counter() - began) * _SHARE)
-        self._slice_s = min(share_s, _LONGEST_SLICE_S)
-        self._began, self._woken = None, bool(self._waiting)
-        if self._waiting:
+        turn_s = perf_counter() - began
+        usual_s, self._last_turn_s = min(turn_s, self._last_turn_s), turn_s
+        self._slice_s = max(_SLICE_S, usual_s / _TURNS_A_WAKE)
+        self._began, self._rest = None, max(self._rest - 1, 0)
+        if self._waiting or self._rest:
             self._begin()
-            for _ in range(min(int(share_s / _SLICE_S), len(self._waiting))):
-                self._waiting.popleft()()
+            if not self._rest:
+                self._release(max(1, int(usual_s / _SLICE_S) - 1))
+
+    def _release(self, most: int) -> None:
+        self._rest = _TURNS_A_WAKE
+        for _ in range(min(most, len(self._waiting))):
+            self._waiting.popleft()()

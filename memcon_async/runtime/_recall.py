@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _QUERY_CHARACTERS = 16_000
 _FOREIGN_CHARACTERS = 16_000
-_FEW_EPISODES = 256
+_FEW_EPISODES = 32
 """Among more, keeping each one's last recall takes much room, and the scope seldom stays still."""
 
 

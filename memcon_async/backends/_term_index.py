@@ -6,13 +6,15 @@ than one does. Nothing is ever taken out: a removed id is only passed over.
 
 import math
 from array import array
-from base64 import b64decode, b64encode
 from collections.abc import Sequence
-from itertools import accumulate
+from hashlib import blake2b
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from memcon_async.memory import pack, unpack
 
 _FLOOR = 0.15
 """A match this far below the best one is noise."""
@@ -24,68 +26,60 @@ _PIVOT_TERMS = 8
 """Softens the length penalty, so that a one-word text does not win every search for that word."""
 
 
-def _pack(numbers: "array[Any]") -> str:
-    return b64encode(np.asarray(numbers).astype(f"<{numbers.typecode}").tobytes()).decode()
-
-
-def _unpack(typecode: str, packed: str) -> "array[Any]":
-    numbers = np.frombuffer(b64decode(packed), f"<{typecode}")
-    return array(typecode, numbers.astype(typecode).tobytes())
-
-
 class TermIndex:
     """The runs, or the insights, of one scope."""
 
     def __init__(self, state: dict[str, Any] | None = None) -> None:
         state = state or {}
-        # By document: its failure mark and terms, its weight, newest member and live members.
-        self._keys: list[str] = state.get("keys", [])
-        self._weights: array[float] = _unpack("f", state.get("weights", ""))
-        self._newest: array[int] = _unpack("i", state.get("newest", ""))
-        self._live: array[int] = _unpack("i", state.get("live", ""))
-        self._documents = dict(zip(self._keys, range(len(self._keys)), strict=True))
+        # By term: its text, and its documents.
+        self._terms: list[str] = state.get("terms", [])
+        self._numbers = dict(zip(self._terms, range(len(self._terms)), strict=True))
+        # By document: where its terms end in `_contents`, its weight, and its members.
+        self._contents: array[int] = unpack("i", state.get("contents"))
+        self._ends: array[int] = unpack("q", state.get("ends"))
+        self._weights: array[float] = unpack("f", state.get("weights"))
+        self._newest: array[int] = unpack("i", state.get("newest"))
+        self._live: array[int] = unpack("i", state.get("live"))
+        digests = unpack("Q", state.get("digests"))
+        self._documents: dict[int, int] = dict(zip(digests, range(len(digests)), strict=True))
+        self._postings = _inverted(self._contents, self._ends) if self._terms else []
         # By member: its id, and the member of the same document before it.
         self._ids: list[str] = state.get("ids", [])
-        self._older: array[int] = _unpack("i", state.get("older", ""))
+        self._older: array[int] = unpack("i", state.get("older"))
         self._removed: set[str] = set(state.get("removed", ()))
-        postings: array[int] = _unpack("i", state.get("postings", ""))
-        ends = state.get("ends", [])
-        self._postings: dict[str, array[int]] = {
-            term: postings[start:end]
-            for term, start, end in zip(state.get("terms", ()), [0, *ends], ends, strict=False)
-        }
 
     def __len__(self) -> int:
         return len(self._ids) - len(self._removed)
 
     def dump(self) -> dict[str, Any]:
         return {
-            "keys": self._keys,
-            "weights": _pack(self._weights),
-            "newest": _pack(self._newest),
-            "live": _pack(self._live),
+            "terms": self._terms,
+            "contents": pack(self._contents),
+            "ends": pack(self._ends),
+            "weights": pack(self._weights),
+            "newest": pack(self._newest),
+            "live": pack(self._live),
+            "digests": pack(array("Q", self._documents)),
             "ids": self._ids,
-            "older": _pack(self._older),
+            "older": pack(self._older),
             "removed": sorted(self._removed),
-            "terms": list(self._postings),
-            "ends": list(accumulate(map(len, self._postings.values()))),
-            "postings": _pack(array("i", b"".join(self._postings.values()))),
         }
 
     def add(self, id: str, terms: Sequence[str], *, failure: bool) -> None:
         """Index a new id, or bring back one that was removed."""
-        key = _key(terms, failure)
-        document = self._documents.setdefault(key, len(self._keys))
-        if document == len(self._keys):
-            self._keys.append(key)
+        document = self._documents.setdefault(_digest(terms, failure), len(self._ends))
+        if document == len(self._ends):
+            for term in terms:
+                number = self._numbers.setdefault(term, len(self._terms))
+                if number == len(self._terms):
+                    self._terms.append(term)
+                    self._postings.append(array("i"))
+                self._postings[number].append(document)
+                self._contents.append(number)
+            self._ends.append(len(self._contents))
             self._weights.append(0)
             self._newest.append(-1)
             self._live.append(0)
-            for term in terms:
-                if term in self._postings:
-                    self._postings[term].append(document)
-                else:
-                    self._postings[term] = array("i", (document,))
         if id in self._removed:
             self._removed.remove(id)
         else:
@@ -97,7 +91,7 @@ class TermIndex:
         self._weights[document] = weight / math.sqrt(len(terms) + _PIVOT_TERMS)
 
     def remove(self, id: str, terms: Sequence[str], *, failure: bool) -> None:
-        document = self._documents[_key(terms, failure)]
+        document = self._documents[_digest(terms, failure)]
         self._removed.add(id)
         self._live[document] -= 1
         if not self._live[document]:
@@ -105,10 +99,10 @@ class TermIndex:
 
     def search(self, terms: Sequence[str], limit: int) -> list[tuple[int, float]]:
         """Return the best documents, with scores of at most 1. Ties go to the newer."""
-        lists = list(filter(None, map(self._postings.get, terms)))
+        lists = [self._postings[n] for n in map(self._numbers.get, terms) if n is not None]
         if not lists or limit <= 0:
             return []
-        total = len(self._keys)
+        total = len(self._ends)
         sizes = list(map(len, lists))
         rarities = [math.log(1 + (total - size + 0.5) / (size + 0.5)) for size in sizes]
         if sum(sizes) <= _FEW_MATCHES:
@@ -155,7 +149,8 @@ class TermIndex:
         return ids
 
     def terms(self, document: int) -> list[str]:
-        return self._keys[document][1:].split()
+        start = self._ends[document - 1] if document else 0
+        return [self._terms[number] for number in self._contents[start : self._ends[document]]]
 
 
 def _highest(scores: NDArray[Any], limit: int) -> list[tuple[float, int]]:
@@ -172,5 +167,17 @@ def _highest(scores: NDArray[Any], limit: int) -> list[tuple[float, int]]:
     return list(zip(scores[found].tolist(), found.tolist(), strict=True))
 
 
-def _key(terms: Sequence[str], failure: bool) -> str:
-    return ("-" if failure else "+") + " ".join(terms)
+def _inverted(contents: "array[int]", ends: "array[int]") -> "list[array[int]]":
+    """Return each term's documents in order, given each document's terms."""
+    pairs = np.asarray(contents).astype(np.int64)
+    stops = np.bincount(pairs).cumsum().tolist()
+    pairs <<= 32
+    pairs |= np.arange(len(ends), dtype=np.intc).repeat(np.diff(ends, prepend=0))
+    pairs.sort()
+    documents = array("i", pairs.astype(np.intc).tobytes())
+    return [documents[start:stop] for start, stop in pairwise([0, *stops])]
+
+
+def _digest(terms: Sequence[str], failure: bool) -> int:
+    key = f"{failure} {' '.join(terms)}".encode(errors="replace")
+    return int.from_bytes(blake2b(key, digest_size=8).digest())

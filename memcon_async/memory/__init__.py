@@ -5,6 +5,7 @@ Nothing here does I/O or reads a clock.
 
 from ._actions import is_thought, tool_action
 from ._clean import clean
+from ._columns import pack, unpack
 from ._records import (
     PLAN_PREFIX,
     Experience,
@@ -44,9 +45,11 @@ __all__ = [
     "estimate_tokens",
     "insight_memory",
     "is_thought",
+    "pack",
     "render",
     "run_memory",
     "terms",
     "tool_action",
+    "unpack",
     "words",
 ]

@@ -1,12 +1,13 @@
 """One row of numbers for each of a scope's memories, and what episodes have shown of its use."""
 
 from array import array
-from base64 import b64decode, b64encode
 from math import sqrt
 from random import Random
 from typing import Any
 
 import numpy as np
+
+from ._columns import pack, unpack
 
 ARCHIVED, INSIGHT, FAILURE, KEPT = 1, 2, 4, 8
 """A row's flags. `KEPT` marks what the user wrote or restored."""
@@ -55,11 +56,11 @@ class Ledger:
         self.ids: list[str] = list(state["ids"]) if state else []
         self.rows = dict(zip(self.ids, range(len(self.ids)), strict=True))
         for name, code in _COLUMNS.items():
-            setattr(self, name, _unpacked(code, state[name]) if state else array(code))
+            setattr(self, name, unpack(code, state[name] if state else None))
 
     def dump(self) -> Any:
         """The state, as JSON data."""
-        return {"ids": list(self.ids)} | {name: _packed(getattr(self, name)) for name in _COLUMNS}
+        return {"ids": list(self.ids)} | {name: pack(getattr(self, name)) for name in _COLUMNS}
 
     def append(self, id: str, flags: int, group: int, goal: int, shape: int) -> int:
         """Add a row and return its number."""
@@ -116,11 +117,3 @@ class Ledger:
 
     def _evidence(self, row: int) -> float:
         return (1 - _FADING ** self.recalls[row]) / (1 - _FADING)
-
-
-def _packed(column: "array[int]") -> str:
-    return b64encode(np.asarray(column, dtype=f"<{column.typecode}").tobytes()).decode()
-
-
-def _unpacked(code: str, text: str) -> "array[int]":
-    return array(code, np.frombuffer(b64decode(text), dtype=f"<{code}").astype(code).tobytes())

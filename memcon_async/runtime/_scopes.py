@@ -20,7 +20,7 @@ from memcon_async.runtime._summaries import Summaries
 from memcon_async.runtime._writer import PAGE, Writer
 from memcon_async.storage import Entry, Sql, journal
 
-_SNAPSHOT = "scope/2"
+_SNAPSHOT = "scope/3"
 """Raise the number when the form or the meaning of the state changes: it is then rebuilt."""
 _DELETIONS = ("erase", "prune")
 _MOST_SCOPES = 2048

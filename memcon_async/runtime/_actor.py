@@ -148,7 +148,6 @@ class Actor:
     def __init__(self, life: Life, capacity: int, *, paced: bool) -> None:
         self.mailbox = Mailbox(life, capacity, _handle, paced=paced)
         self._life = life
-        self._paced = paced
 
     @overload
     async def ask(self, work: Callable[[], Awaitable[T]]) -> T: ...
@@ -167,7 +166,7 @@ class Actor:
         That keeps the order of requests, and saves a task and two turns of the loop.
         """
         life = self._life
-        if self.mailbox.depth or not life.running or (self._paced and not life.pace.has_room()):
+        if self.mailbox.depth or not life.running:
             return await self.mailbox.call(work)
         try:
             result = work()

@@ -107,9 +107,7 @@ class Episode:
         )
         step_id = None if step_id is None else check.token("step_id", step_id)
         texts = await self._core.life.compute(size, lambda: (clean(action), clean(observation)))
-        with self._core.episodes.use(self.id) as actor:
-            await self._revive(actor)
-            await actor.do(partial(actor.observe, *texts, *rest, step_id=step_id))
+        await self._note(lambda actor: actor.observe(*texts, *rest, step_id=step_id))
 
     async def record_usage(self, *, input_tokens: int = 0, output_tokens: int = 0) -> None:
         """Add a model call's tokens, as its provider counted them, to the episode's."""
@@ -117,9 +115,7 @@ class Episode:
             check.count("input_tokens", input_tokens),
             check.count("output_tokens", output_tokens),
         )
-        with self._core.episodes.use(self.id) as actor:
-            await self._revive(actor)
-            await actor.do(partial(actor.note, ("usage", usage)))
+        await self._note(lambda actor: actor.note(("usage", usage)))
 
     async def finish(self, *, success: bool, score: float | None = None) -> Outcome:
         """Commit the outcome and the run, and teach the policy.
@@ -156,6 +152,12 @@ class Episode:
                 await actor.settle(due)
         if not actor.long:
             registry.put_away(actor)
+
+    async def _note(self, note: Callable[[EpisodeActor], None]) -> None:
+        with self._core.episodes.use(self.id) as actor:
+            await self._revive(actor)
+            await actor.do(partial(note, actor))
+        await self._core.life.pace.breathe()
 
     async def _revive_in_time(self, actor: EpisodeActor) -> bool:
         if actor.status is not None:

@@ -64,7 +64,8 @@ async def recall(
         if actor.mailbox.depth
         else nullcontext() as wait
     ):
-        send = actor.ask if core.controller.mailbox.depth else actor.do
+        at_once = not core.controller.mailbox.depth and core.life.pace.has_room()
+        send = actor.do if at_once else actor.ask
         ticket = await send(partial(actor.decide, state, digest, agent, features))
     if wait and wait.cancelled_caught:
         return unavailable(core, spec.id, spec.scope, agent)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """One memory operation that a policy can choose.
+    """What a recall does: one of the things that a policy can choose.
 
     Attributes:
         top_k: How many past runs to recall.
@@ -95,7 +95,7 @@ class Result:
 
 
 class Policy(ABC):
-    """Chooses memory operations, and learns from how episodes end.
+    """Chooses actions, and learns from how episodes end.
 
     Only the controller actor calls a policy, so it needs no lock and must not block. What it has
     learned must follow from its `learn` calls alone: that is how processes sharing a journal
@@ -105,7 +105,7 @@ class Policy(ABC):
     name: str
     actions: Sequence[Action]
     counts_pending = False
-    """Whether `pend` should hear of the decisions of unfinished episodes."""
+    """Whether `pend` should hear of the decisions of open episodes."""
     background_maintenance = False
     """Whether the runtime should consolidate and forget by itself when a scope needs it."""
 

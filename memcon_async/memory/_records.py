@@ -25,7 +25,7 @@ class Memory:
     """A run or an insight, in the bounded form that is searched and recalled.
 
     Attributes:
-        text: The start of a run's task, or of an insight's lesson.
+        text: The start of a run's task, or of an insight.
         key: A digest of the content, shared by copies.
         goal_type: The one that the user gave, if any.
         steps: A run's condensed steps.
@@ -87,7 +87,7 @@ class Experience:
 
 @dataclass(frozen=True, slots=True)
 class Insight:
-    """A lesson. `count` is how often it was written, and is given by `remember` alone."""
+    """A piece of advice. `count` is how often it was written, and is given by `remember` alone."""
 
     id: str
     text: str
@@ -111,7 +111,7 @@ class Recall:
 
     Attributes:
         text: Ready for a prompt; empty when there is nothing.
-        action: The name of the operation that the policy chose.
+        action: The name of the action that the policy chose.
         degraded: A backend or the store did not answer, so there may be more than this.
         hint: Advice to finish one object before the next, for a task that repeats a job.
     """

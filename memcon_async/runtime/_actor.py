@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 from memcon_async.errors import MemConError
 from memcon_async.runtime._life import Life
+from memcon_async.runtime._pace import Pace, signal
 
 T = TypeVar("T")
 
@@ -25,18 +26,27 @@ def caller_context() -> Context:
 class Request:
     """Work for an actor. The reply is a slot and a signal, so replying cannot fail or block."""
 
-    __slots__ = ("context", "done", "error", "result", "work")
+    __slots__ = ("answered", "context", "done", "error", "result", "work")
 
     def __init__(self, work: Any, done: asyncio.Future[None]) -> None:
         self.work = work
         self.context = caller_context()
         self.done = done
+        self.answered = False
         self.result: Any = None
         self.error: MemConError | None = None
 
-    def reply(self) -> None:
-        if not self.done.done():  # Its caller may be gone.
-            self.done.set_result(None)
+    def reply(self, pace: Pace | None = None) -> None:
+        """Wake the caller, now or in its turn."""
+        self.answered = True
+        if pace is None:
+            signal(self.done)
+        else:
+            pace.wake(partial(signal, self.done))
+
+    def expire(self) -> None:
+        if not (self.answered or self.done.done()):
+            self.done.set_exception(TimeoutError())
 
 
 Handler = Callable[[list[Request]], Awaitable[None]]
@@ -65,6 +75,10 @@ class Mailbox:
         self._in_hand: list[Request] = []
         self._emptied: asyncio.Event | None = None
 
+    @property
+    def idle(self) -> bool:
+        return not (self.depth or self._closed) and self._life.running
+
     async def post(self, work: Any) -> None:
         """Leave a request without waiting for its reply, unless the mailbox is full."""
         if len(self._queue) < self._capacity:
@@ -72,13 +86,16 @@ class Mailbox:
         else:
             await self.call(work)
 
-    async def call(self, work: Any) -> Any:
-        """Return the reply. Work that found room is done even if the caller is cancelled."""
+    async def call(self, work: Any, timeout_s: float | None = None) -> Any:
+        """Return the reply. Work that found room is done even if the caller gives up."""
         room = len(self._queue) < self._capacity
         request = self._put(work)
+        timer = timeout_s and self._life.loop.call_later(timeout_s, request.expire)
         try:
             await request.done
         finally:
+            if timer:
+                timer.cancel()
             if not room and request in self._queue:
                 del self._queue[request]
                 self.depth -= 1
@@ -105,7 +122,7 @@ class Mailbox:
                 self.depth -= len(self._in_hand)
                 self._in_hand = []
                 if queue:
-                    await self._life.pace.breathe()
+                    await asyncio.sleep(0)
         except Exception as error:
             if self._life.running:
                 self._life.fail(error)
@@ -113,7 +130,7 @@ class Mailbox:
 
     def abort(self) -> None:
         for request in (*self._in_hand, *self._queue):
-            if not request.done.done():
+            if not request.answered:
                 request.error = self._life.error()
                 request.reply()
         self._queue.clear()
@@ -165,8 +182,7 @@ class Actor:
 
         That keeps the order of requests, and saves a task and two turns of the loop.
         """
-        life = self._life
-        if self.mailbox.depth or not life.running:
+        if not self.mailbox.idle:
             return await self.mailbox.call(work)
         try:
             result = work()
@@ -174,8 +190,8 @@ class Actor:
         except MemConError:
             raise
         except Exception as error:
-            life.fail(error)
-            raise life.error() from error
+            self._life.fail(error)
+            raise self._life.error() from error
 
 
 async def _handle(requests: list[Request]) -> None:

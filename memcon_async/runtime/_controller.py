@@ -12,7 +12,7 @@ from memcon_async.runtime._life import Life
 from memcon_async.storage import Decision, Entry, dumps
 
 PENDING_EPISODES = 10_000
-"""How many unfinished episodes' decisions are counted. The oldest go first."""
+"""How many open episodes' decisions are counted. The oldest go first."""
 
 
 class Controller(Actor):

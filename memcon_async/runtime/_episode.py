@@ -66,7 +66,7 @@ class Episode:
         agent: str | None = None,
         features: Mapping[str, str | float] | None = None,
     ) -> Recall:
-        """Let the policy choose a memory operation, and return what it brings.
+        """Let the policy choose an action, and return what it brings.
 
         The query defaults to the task. With no new step, query or agent, it is the same decision.
         A backend or store that does not answer in time makes the result `degraded`.
@@ -75,6 +75,7 @@ class Episode:
         agent, given = check.label("agent", agent), check.features(features)
         query = query and await self._core.life.compute(len(query), partial(clean, query))
         with self._core.episodes.use(self.id) as actor:
+            await actor.turn(heavy=True)
             if not await self._revive_in_time(actor):
                 return unavailable(self._core, self.id, self.scope, agent)
             return await recall(self._core, actor, query.strip() or actor.spec.task, agent, given)
@@ -90,7 +91,7 @@ class Episode:
         step_id: str | None = None,
         failed: bool = False,
     ) -> None:
-        """Record a step. It is written behind, within a second.
+        """Record a step. It is written behind, within half a second.
 
         Args:
             held: How many objects the agent now holds.
@@ -131,12 +132,14 @@ class Episode:
         """
         outcome = check.outcome(success, score)
         with self._core.episodes.use(self.id) as actor:
+            await actor.turn()
             await self._revive(actor)
             return await actor.ask(partial(actor.finish, *outcome))
 
     async def abandon(self) -> None:
         """End the episode without teaching and without storing its run."""
         with self._core.episodes.use(self.id) as actor:
+            await actor.turn()
             await self._revive(actor)
             await actor.ask(actor.abandon)
 
@@ -146,6 +149,7 @@ class Episode:
         if self.id not in registry.actors:
             return
         with registry.use(self.id) as actor:
+            await actor.turn()
             if actor.mailbox.depth or actor.status == "open":
                 due = await actor.do(actor.take_due)  # What was accepted earlier is now in the log.
                 await flush(self._core, [actor], durable=True)
@@ -155,6 +159,7 @@ class Episode:
 
     async def _note(self, note: Callable[[EpisodeActor], None]) -> None:
         with self._core.episodes.use(self.id) as actor:
+            await actor.turn()
             await self._revive(actor)
             await actor.do(partial(note, actor))
         await self._core.life.pace.breathe()

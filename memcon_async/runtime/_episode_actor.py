@@ -1,6 +1,5 @@
 """The actor of one episode: it orders the steps and decisions of every agent in it."""
 
-import asyncio
 import math
 import secrets
 import time
@@ -39,12 +38,12 @@ _UNNUMBERED = 2**62
 
 
 class Ticket(NamedTuple):
-    """A decision, with what is needed to carry it out. `held` means that it is not a new one."""
+    """A decision, with what is needed to carry it out. `reused` means that it is not a new one."""
 
     decision: Decision
     plan: Plan | None
     seen: frozenset[str]
-    held: bool
+    reused: bool
 
 
 class EpisodeActor(Actor):
@@ -71,10 +70,25 @@ class EpisodeActor(Actor):
         self._tokens: set[str] = set()
         """Of every chunk that the log holds, ours or another process's."""
         self._read_to = 0
+        self._waiting = 0
 
     @property
     def dirty(self) -> bool:
         return self.status == "open" and bool(self._items or self._unsaved or not self._in_store)
+
+    async def turn(self, *, heavy: bool = False) -> None:
+        """Wait for the loop to have room for `heavy` work, and behind callers that wait for it.
+
+        So calls take effect in the order in which they were made, however busy the loop is.
+        """
+        pace = self._life.pace
+        if self._waiting or (heavy and not pace.has_room()):
+            self._waiting += 1
+            try:
+                await pace.turn()
+            finally:
+                self._waiting -= 1
+            self._core.require_running()
 
     async def begin(self, spec: episodes.Spec, *, named: bool) -> None:
         """Begin the episode, or load the one that has its id."""
@@ -88,8 +102,8 @@ class EpisodeActor(Actor):
             stored = await core.writer.write(begin, durable=False)
         elif not core.writer.away:
             with suppress(StoreUnavailableError, TimeoutError):
-                async with asyncio.timeout(core.settings.timeout_s):
-                    stored = await core.writer.write(begin, durable=False)
+                timeout_s = core.settings.timeout_s
+                stored = await core.writer.write(begin, durable=False, timeout_s=timeout_s)
         self._in_store = stored is not None
         if stored is None:  # The agent goes on, and the episode is written with its log.
             number = _UNNUMBERED + secrets.randbits(60)
@@ -191,7 +205,7 @@ class EpisodeActor(Actor):
         # An episode may have been begun under a policy with other actions.
         turn = log.turns.get((agent, query))
         if turn and log.decisions[agent, turn.decision].action in core.actions:
-            return self._ticket(log.decisions[agent, turn.decision], plan, held=True)
+            return self._ticket(log.decisions[agent, turn.decision], plan, reused=True)
         first = next(iter(log.decisions.values()), None)
         situation = Situation(
             first.situation.goal_type if first else spec.goal_type or shelf.goal_type(spec.task),
@@ -219,7 +233,7 @@ class EpisodeActor(Actor):
             standing := await controller.do(partial(controller.standing, earlier, situation))
         ):
             self.note(("turn", (agent, query, standing.number)))
-            return self._ticket(standing, plan, held=True)
+            return self._ticket(standing, plan, reused=True)
         start = time.perf_counter()
         number = log.next_number
         rng = core.random(self.number, number)
@@ -249,12 +263,12 @@ class EpisodeActor(Actor):
             scores={name: s if math.isfinite(s) else None for name, s in choice.scores.items()},
             duration_ms=since(start),
         )
-        return self._ticket(decision, plan, held=False)
+        return self._ticket(decision, plan, reused=False)
 
-    def _ticket(self, decision: Decision, plan: Plan | None, *, held: bool) -> Ticket:
+    def _ticket(self, decision: Decision, plan: Plan | None, *, reused: bool) -> Ticket:
         shown = self._log.shown.items() if self._core.actions[decision.action].fresh else ()
         seen = frozenset(id for id, number in shown if number < decision.number)
-        return Ticket(decision, plan, seen, held)
+        return Ticket(decision, plan, seen, reused)
 
     def _seal(self) -> None:
         if self._items:

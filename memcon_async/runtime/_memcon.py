@@ -81,7 +81,7 @@ class MemCon:
             count_tokens: Counts a text's tokens. The default is its UTF-8 bytes / 4.
             holdout: The share of episodes to run without memory, to measure its lift.
             seed: Makes the decisions repeatable. The default is the store's own.
-            reflector: An async text completion that writes lessons in the background.
+            reflector: An async text completion that writes insights in the background.
             decompose: Add the one-object-at-a-time hint to tasks that repeat a job.
             timeout_s: How long a recall waits for a backend or for the store.
             expire_after_s: How long an episode waits for its outcome after its last write.
@@ -124,7 +124,7 @@ class MemCon:
         return EpisodeBlock(partial(self.begin, task, scope=scope, id=id, **options))
 
     def resume(self, episode_id: str) -> AbstractAsyncContextManager[Episode, None]:
-        """Make an unfinished episode the current one inside the block, in any task or process."""
+        """Make an open episode the current one inside the block, in any task or process."""
         return EpisodeBlock(partial(self.attach, episode_id))
 
     async def begin(
@@ -177,7 +177,7 @@ class MemCon:
             return Episode(core, actor.spec)
 
     async def attach(self, episode_id: str) -> Episode:
-        """Return an unfinished episode without a block.
+        """Return an open episode without a block.
 
         Raises:
             NotFoundError: There is no such episode.
@@ -198,6 +198,7 @@ class MemCon:
         """Finish an episode by its id, as `Episode.finish` does."""
         outcome = check.outcome(success, score)
         with self._core.episodes.use(check.key("episode_id", episode_id)) as actor:
+            await actor.turn()
             if actor.status != "open":
                 await actor.ask(actor.load)
             return await actor.ask(partial(actor.finish, *outcome))
@@ -215,7 +216,7 @@ class MemCon:
             return actor.decisions()
 
     async def remember(self, text: str, *, scope: str = "default") -> Insight:
-        """Add a lesson that maintenance never removes. One that is there already is counted."""
+        """Add an insight that maintenance never removes. One that is there already is counted."""
         core, start = self._core, time.perf_counter()
         row = await insight_row(core, uuid.uuid4().hex, check.key("scope", scope), text, "user")
         insight = Insight(*await core.writer.write(partial(memories.remember, row=row)))
@@ -285,7 +286,7 @@ class MemCon:
         return await self._core.upkeep.maintain(await self._state(scope), operation)
 
     async def erase(self, scope: str) -> Deletion:
-        """Delete a scope's text for good, and void its unfinished episodes.
+        """Delete a scope's text for good, and void its open episodes.
 
         What the policy has learned stays. On SQLite this rewrites the whole file.
         """

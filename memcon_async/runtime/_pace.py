@@ -4,12 +4,18 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
+from functools import partial
 from time import perf_counter
 
 _SLICE_S = 0.0005
 """About what one recall takes."""
 _TURNS_A_WAKE = 3
 """A task that sleeps needs this many turns to run again, and so waits for one of ours at most."""
+
+
+def signal(done: asyncio.Future[None]) -> None:
+    if not done.done():  # Whoever waited may be gone.
+        done.set_result(None)
 
 
 class Pace:
@@ -35,6 +41,14 @@ class Pace:
         """Let other tasks run, if it is their turn. A long job calls this between its steps."""
         if not self.has_room():
             await asyncio.sleep(0)
+
+    async def turn(self) -> None:
+        """Wait behind all that is yet to be woken."""
+        woken = self._loop.create_future()
+        if self._began is None:
+            self._begin()
+        self._waiting.append(partial(signal, woken))
+        await woken
 
     def wake(self, call: Callable[[], None]) -> None:
         """Make a call that sets a task going: in order, and with turns between for other tasks."""

@@ -64,8 +64,7 @@ async def recall(
         if actor.mailbox.depth
         else nullcontext() as wait
     ):
-        at_once = not core.controller.mailbox.depth and core.life.pace.has_room()
-        send = actor.do if at_once else actor.ask
+        send = actor.do if core.controller.mailbox.idle else actor.ask
         ticket = await send(partial(actor.decide, state, digest, agent, features))
     if wait and wait.cancelled_caught:
         return unavailable(core, spec.id, spec.scope, agent)
@@ -96,7 +95,7 @@ async def recall(
     emit(
         **decision_fields(decision),
         holdout=False,
-        held=ticket.held,
+        reused=ticket.reused,
         tokens=result.tokens,
         recalled=ids,
         degraded=result.degraded,

@@ -95,7 +95,7 @@ class Reflector:
             core.events.info(
                 "reflection.completed",
                 text=None,
-                lessons=len(texts),
+                insights=len(texts),
                 duration_ms=since(start),
                 **fields,
             )

@@ -99,7 +99,7 @@ class Deletion:
     """What `erase` or `prune` deleted.
 
     Attributes:
-        episodes: How many unfinished episodes went too.
+        episodes: How many open episodes went too.
         unreached: Each place where text may remain, and why. Empty if there is none.
     """
 

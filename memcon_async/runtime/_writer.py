@@ -46,9 +46,15 @@ class Writer:
     ) -> T:
         return await self._noting(self._database.read(lambda sql: work(sql, *args, **kwargs)))
 
-    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
-        """Commit `work`. Once it is queued, that happens even if the caller is cancelled."""
-        result: T = await self.mailbox.call((work, durable))
+    async def write(
+        self,
+        work: Callable[[Transaction], T],
+        *,
+        durable: bool = True,
+        timeout_s: float | None = None,
+    ) -> T:
+        """Commit `work`. Once it is queued, that happens even if the caller gives up."""
+        result: T = await self.mailbox.call((work, durable), timeout_s)
         return result
 
     async def refresh(self) -> None:
@@ -99,7 +105,7 @@ class Writer:
                 request.error = type(error)(*error.args)
                 request.error.__cause__ = error.__cause__
         for request in requests:
-            self._life.pace.wake(request.reply)
+            request.reply(self._life.pace)
 
     async def _commit(self, requests: list[Request]) -> list[Entry] | None:
         appended: list[tuple[int, float]] = []

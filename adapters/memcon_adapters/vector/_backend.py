@@ -19,7 +19,7 @@ _LOG_REMAINS = "its log still holds the deleted vectors, as another program is r
 class VectorBackend(Backend):
     """Finds memories by the cosine of their embeddings.
 
-    It proposes no merges, since a lesson and its negation are as near as two copies.
+    It proposes no merges, since an insight and its negation are as near as two copies.
 
     Args:
         path: A folder, which one process at a time may use.

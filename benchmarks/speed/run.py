@@ -20,7 +20,8 @@ from summary import chart, tables
 
 HERE = Path(__file__).parent
 ENVIRONMENTS = HERE.parent.parent / ".venv-peers"
-PEERS = {
+PACKAGES = {
+    "memcon": ["--editable", f"{HERE.parent.parent}[vector]"],
     "chroma": ["chromadb==1.5.9"],
     "langgraph": ["langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0", "numpy"],
     "mem0": ["mem0ai==2.2.1", "langchain"],
@@ -30,6 +31,7 @@ QUIET = {
     "MEM0_TELEMETRY": "False",
     "LANGSMITH_TRACING": "false",
     "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 SMALL, LARGE, SCOPES, PER_SCOPE = 10_000, 100_000, 10_000, 3
 # How many calls make a round: from one task, recalls from many, and writes from many.
@@ -39,12 +41,15 @@ MOST_CALLS = 1000
 QUALITY_QUERIES = 40
 
 
-def install(peer: str) -> None:
-    uv, place = Path(sys.executable).with_name("uv"), ENVIRONMENTS / peer
-    if not place.exists():
-        python = with_extensions() if peer == "langgraph" else sys.executable
-        subprocess.run([uv, "venv", "--quiet", "--python", python, place], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", place, *PEERS[peer]], check=True)
+def environment(store: str) -> Path:
+    return ENVIRONMENTS / (store if store in PACKAGES else "memcon")
+
+
+def install(place: Path, python: str) -> None:
+    uv = [Path(sys.executable).with_name("uv"), "--quiet"]
+    subprocess.run([*uv, "venv", "--clear", "--python", python, place], check=True)
+    packages = ["--compile-bytecode", *PACKAGES[place.name]]
+    subprocess.run([*uv, "pip", "install", "--python", place, *packages], check=True)
 
 
 def with_extensions() -> str:
@@ -64,10 +69,9 @@ class Bench:
 
     def work(self, store: str, measure: str, folder: Path, **job: Any) -> dict[str, Any]:
         print(f"{folder.name}: {store} {measure}", file=sys.stderr, flush=True)
-        python = ENVIRONMENTS / store / "bin" / "python" if store in PEERS else sys.executable
         folder.mkdir(exist_ok=True)
         done = subprocess.run(
-            [python, HERE / "worker.py"],
+            [environment(store) / "bin" / "python", HERE / "worker.py"],
             input=json.dumps({"store": store, "measure": measure, "folder": str(folder), **job}),
             env=os.environ | QUIET | {"MEM0_DIR": str(self.folder / "mem0-home")},
             capture_output=True,
@@ -144,9 +148,15 @@ class Bench:
                     self.judge(label, quality, top, vectors)
                     job = {"queries": queries[:recalls], "runs": placed[:writes]}
                     self.measure(label, store, "together", folders[label], **job)
+                    if store == "builtin":
+                        self.measure(f"{name}/small/floor", store, "floor", folders[label], **job)
         if "builtin" in stores and self.rounds:
             filled = folders[f"{name}/small/builtin"]
             self.measure(f"{name}/open/builtin", "builtin", "hold_open", filled, records=small_file)
+
+        if "vector" in stores and self.rounds:
+            filled = folders[f"{name}/small/vector"]
+            self.measure(f"{name}/model", "vector", "real_embedder", filled, queries=queries[:100])
 
     def judge(
         self, label: str, asked: list[tuple[str, str]], top: list[list[str]], vectors: np.ndarray
@@ -164,15 +174,16 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--stores", nargs="+", choices=list(STORES), default=list(STORES))
     parser.add_argument("--corpora", nargs="+", default=["household", "prose"])
+    parser.add_argument("--python", help="for every store; the default is one that suits LangGraph")
     parser.add_argument("--small", action="store_true", help="leave out the ten-times sizes")
     parser.add_argument("--keep", type=Path, help="keep the filled stores here, and reuse them")
     parser.add_argument("--chart", type=Path, help="draw the chart in this file")
     options = parser.parse_args()
-    for peer in PEERS.keys() & options.stores:
-        install(peer)
+    for place in set(map(environment, options.stores)):
+        install(place, options.python or with_extensions())
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.keep or Path(scratch), options.rounds)
         bench.folder.mkdir(exist_ok=True)

@@ -40,11 +40,11 @@ class Peer:
         """Return the call to time as a recall."""
         return lambda: self.search(query, scope)
 
-    async def episode(self, record: Record, scope: str) -> float:
-        """Store one run, and return the time that the durable write took."""
+    async def episode(self, record: Record, scope: str) -> tuple[float, float]:
+        """Store one run. Return the times of its recall, which a peer lacks, and of its write."""
         start = time.perf_counter()
         await self.add(record, scope)
-        return time.perf_counter() - start
+        return 0.0, time.perf_counter() - start
 
 
 class Chroma(Peer):
@@ -208,14 +208,16 @@ class Builtin:
 
         return recall
 
-    async def episode(self, record: Record, scope: str) -> float:
+    async def episode(self, record: Record, scope: str) -> tuple[float, float]:
         async with self.memcon.episode(record["task"], scope=scope) as episode:
+            start = time.perf_counter()
             await episode.recall()
+            recall_s = time.perf_counter() - start
             for step in record["steps"]:
                 await episode.observe(**step)
             start = time.perf_counter()
             await episode.finish(success=True)
-            return time.perf_counter() - start
+            return recall_s, time.perf_counter() - start
 
 
 class Vector(Builtin):

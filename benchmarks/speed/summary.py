@@ -25,6 +25,7 @@ ROWS = {
 SCALE_ROWS = {
     "recall_ms": "recall or search p50, ms",
     "begin_and_recall_ms": "the same with beginning the episode, ms",
+    "recall_after_finish_ms": "recall p50 just after a `finish`, ms",
     "finish_ms": "`finish` or add p50, ms",
     "open_ms": "opening and first recall, ms",
     "peak_mb": "peak memory, MB",
@@ -34,6 +35,15 @@ SCALE_COLUMNS = {
     "large/builtin": "MemCon, 100,000",
     "scopes/builtin": "MemCon, 10,000 scopes of 3",
     "large/chroma": "Chroma, 100,000",
+}
+FLOOR_ROWS = {
+    "read_ms": "masking, the goal type and its plan",
+    "choose_ms": "choosing the action",
+    "search_ms": "searching and reranking",
+    "render_ms": "decoding and rendering",
+    "condense_ms": "masking, condensing and encoding the run",
+    "index_ms": "indexing it, and updating plans and usefulness",
+    "learn_ms": "learning",
 }
 # What is compared, the figure, the ratio's top and bottom, and the least that it should be.
 TARGETS = [
@@ -54,10 +64,20 @@ TARGETS = [
     ("opening at 100,000: Chroma / ours", "open_ms", "large/chroma", "large/builtin", 1),
     ("opening 10,000 scopes: Chroma / ours", "open_ms", "large/chroma", "scopes/builtin", 1),
 ]
+FLOORS = [
+    ("recalls a second: floor / Chroma", "recalls_a_second", "small/floor", "small/chroma", 4),
+    ("episodes: floor / Chroma's adds", "episodes_a_second", "small/floor", "small/chroma", 10),
+    ("recalls a second: ours / floor", "recalls_a_second", "small/builtin", "small/floor", 0),
+    ("episodes a second: ours / floor", "episodes_a_second", "small/builtin", "small/floor", 0),
+]
 
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _cell(rounds: list[float]) -> str:
+    return _number(median(rounds)) if rounds else ""
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
@@ -67,7 +87,7 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 def _grid(figures: Figures, corpus: str, rows: dict[str, str], columns: dict[str, str]) -> str:
     present = {key: name for key, name in columns.items() if f"{corpus}/{key}" in figures}
     body = [
-        [title, *(_number(median(figures[f"{corpus}/{key}"][figure])) for key in present)]
+        [title, *(_cell(figures[f"{corpus}/{key}"][figure]) for key in present)]
         for figure, title in rows.items()
     ]
     return _table([corpus, *present.values()], body)
@@ -88,18 +108,48 @@ def _corpora(figures: Figures) -> list[str]:
     return list(dict.fromkeys(label.partition("/")[0] for label in figures))
 
 
-def tables(figures: Figures) -> str:
+def _ratios(figures: Figures, targets: list[tuple[str, str, str, str, float]]) -> str:
     corpora = _corpora(figures)
-    targets = [
+    rows = [
         [title, f"{target[-1]:.2g}", *(_ratio(figures, corpus, *target) for corpus in corpora)]
-        for title, *target in TARGETS
+        for title, *target in targets
     ]
-    parts = [_table(["ratio", "at least", *corpora], [row for row in targets if row[2]])]
-    for corpus in corpora:
+    return _table(["ratio", "at least", *corpora], [row for row in rows if row[2]])
+
+
+def _floor(figures: Figures) -> str:
+    floors = [figures[f"{corpus}/small/floor"] for corpus in _corpora(figures)]
+    rows = [
+        [title, *(f"{median(floor[part]):.2f}" for floor in floors)]
+        for part, title in FLOOR_ROWS.items()
+    ]
+    return _table(["ms an episode", *_corpora(figures)], rows)
+
+
+def _with_model(figures: Figures, corpus: str) -> str:
+    """Add the real model's time to every search that needs one."""
+    embed_ms = figures[f"{corpus}/model"]["embed_ms"][0]
+    totals = {
+        name: median(figures[f"{corpus}/small/{store}"]["recall_ms"])
+        + embed_ms * (store != "builtin")
+        for store, name in NAMES.items()
+        if f"{corpus}/small/{store}" in figures
+    }
+    row = [f"plus {_number(embed_ms)} ms to embed", *map(_number, totals.values())]
+    return _table([corpus, *totals], [row])
+
+
+def tables(figures: Figures) -> str:
+    parts = [_ratios(figures, TARGETS)]
+    if any(label.endswith("/floor") for label in figures):
+        parts += [_ratios(figures, FLOORS), _floor(figures)]
+    for corpus in _corpora(figures):
         parts.append(
             _grid(figures, corpus, ROWS, {f"small/{k}": name for k, name in NAMES.items()})
         )
         parts.append(_grid(figures, corpus, SCALE_ROWS, SCALE_COLUMNS))
+        if f"{corpus}/model" in figures:
+            parts.append(_with_model(figures, corpus))
         if held := figures.get(f"{corpus}/open/builtin"):
             parts.append(f"{held['open'][0]:,} open episodes: {held['peak_mb'][0]:.0f} MB at peak")
     return "\n\n".join(parts)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import resource
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -11,11 +10,13 @@ from typing import Any
 
 import numpy as np
 from corpus import embed
-from stores import STORES
+from stores import STORES, Builtin
 
 TASKS = 64
 WARM_UP = 10
 BEAT_S = 0.001
+SETTLE_S = 1.5
+"""For what a store does in the background after opening, or after a burst of calls."""
 
 
 def read(file: str) -> Iterator[Any]:
@@ -28,7 +29,9 @@ def median_ms(times: list[float]) -> float:
 
 
 def peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """`getrusage` would count the memory of the process that started this one."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 async def timed(call: Awaitable[Any]) -> float:
@@ -89,26 +92,35 @@ async def alone(store: Any, job: dict[str, Any]) -> dict[str, Any]:
         recall = await store.prepare(query, scope)
         recalls.append(await timed(recall()))
         begins.append(time.perf_counter() - start)
-        first_at = first_at or time.perf_counter()
+        if first_at is None:
+            first_at = time.perf_counter()
+            await asyncio.sleep(SETTLE_S)
     top = [await store.top(query) for query in job["quality"]]
-    writes = [await store.episode(record, scope) for record, scope in job["runs"]]
-    return {
+    episodes = [await store.episode(record, scope) for record, scope in job["runs"]]
+    figures = {
         "first_at": first_at,
         "recall_ms": median_ms(recalls),
         "begin_and_recall_ms": median_ms(begins),
-        "finish_ms": median_ms(writes),
+        "finish_ms": median_ms([write_s for _, write_s in episodes]),
         "top": top,
         "peak_mb": peak_mb(),
     }
+    if isinstance(store, Builtin):
+        figures["recall_after_finish_ms"] = median_ms([recall_s for recall_s, _ in episodes])
+    return figures
+
+
+def short(record: dict[str, Any]) -> dict[str, Any]:
+    return record | {"steps": record["steps"][-5:]}
 
 
 async def together(store: Any, job: dict[str, Any]) -> dict[str, Any]:
     """Many tasks: recalls, then whole episodes of five steps, which for a peer are bare adds."""
     recalls = [await store.prepare(query, scope) for query, scope in job["queries"]]
-    await asyncio.sleep(0.5)
+    await asyncio.sleep(SETTLE_S)
     recalls_a_second, _, failed = await under_load(recalls)
-    await asyncio.sleep(0.5)
-    runs = [(record | {"steps": record["steps"][-5:]}, scope) for record, scope in job["runs"]]
+    await asyncio.sleep(SETTLE_S)
+    runs = [(short(record), scope) for record, scope in job["runs"]]
     rate, delay_ms, errors = await under_load([lambda run=run: store.episode(*run) for run in runs])
     return {
         "recalls_a_second": recalls_a_second,
@@ -116,6 +128,27 @@ async def together(store: Any, job: dict[str, Any]) -> dict[str, Any]:
         "loop_delay_ms": delay_ms,
         "errors": failed + errors,
     }
+
+
+async def floor(store: Any, job: dict[str, Any]) -> dict[str, Any]:
+    """The calls of `together`, with nothing of the runtime around them."""
+    from floor import Floor
+
+    core = store.memcon._core
+    bare = Floor(core, await core.scopes.get("default"))
+    await asyncio.sleep(SETTLE_S)
+    queries, runs = [query for query, _ in job["queries"]], [short(run) for run, _ in job["runs"]]
+    return bare.measure(queries, runs, TASKS)
+
+
+async def real_embedder(store: Any, job: dict[str, Any]) -> dict[str, Any]:
+    """The time that the vector backend's default model takes for one query."""
+    from memcon_adapters.vector import FastEmbedder
+
+    model = FastEmbedder()
+    times = [await timed(model.embed([query])) for query, _ in job["queries"]]
+    await model.aclose()
+    return {"embed_ms": median_ms(times)}
 
 
 async def hold_open(store: Any, job: dict[str, Any]) -> dict[str, Any]:

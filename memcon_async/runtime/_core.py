@@ -79,6 +79,7 @@ class Core:
     async def start(self) -> None:
         self.writer.follow(await self._restore_policy(), self._apply)
         with suppress(StoreError):
+            await self.writer.refresh()
             await self._expire()
         for follower in self.followers:
             self.life.spawn(follower.run)

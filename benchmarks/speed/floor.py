@@ -1,0 +1,91 @@
+"""The floor: the work on text and numbers that a recall and an episode cannot do without.
+
+It is called in a bare loop, with no actor, event loop, event or check of arguments, and no disk.
+"""
+
+import time
+from collections import Counter
+from random import Random
+from typing import Any
+
+from memcon_async import Query, Result, Situation, Step
+from memcon_async.learning import Draw
+from memcon_async.memory import clean, estimate_tokens, render, run_memory
+from memcon_async.storage import memories
+
+
+class Floor:
+    def __init__(self, core: Any, state: Any) -> None:
+        self._core, self._shelf, self._index = core, state.shelf, state.index
+        self._policy = core.settings.policy
+        self._rng = Random(0)
+        self._seconds: Counter[str] = Counter()
+        self._since = 0.0
+
+    def _lap(self, part: str) -> None:
+        now = time.perf_counter()
+        self._seconds[part] += now - self._since
+        self._since = now
+
+    def recall(self, query: str) -> tuple[Draw, list[str]]:
+        shelf, rng = self._shelf, self._rng
+        query = clean(query)
+        plan = shelf.plan(query, None)
+        situation = Situation(shelf.goal_type(query), has_plan=plan is not None)
+        self._lap("read")
+        options = self._core.options[True, situation.has_plan, False]
+        choice = self._policy.choose(situation, options.available, rng)
+        action = self._core.actions[choice.action]
+        self._lap("choose")
+        wanted = {"episode": action.top_k, "insight": action.insight_k}
+        sizes = [4 * k + 8 for k in wanted.values()]
+        hits = self._index.search(Query("default", query, *sizes, action.hops))
+        runs, insights = (
+            shelf.select([hit for hit in hits if hit.kind == kind], k, rng, query)
+            for kind, k in wanted.items()
+        )
+        self._lap("search")
+        known = self._core.summaries.held("default", runs + insights)
+        recall = render(
+            action=action.name,
+            plan=plan if action.plan else None,
+            hint=None,
+            experiences=[known[id] for id in runs],
+            insights=[known[id] for id in insights],
+            budget=self._core.settings.token_budget,
+            count_tokens=estimate_tokens,
+        )
+        self._lap("render")
+        draw = Draw(situation, action.name, choice.probabilities, tokens=recall.tokens)
+        return draw, runs + insights
+
+    def finish(self, record: dict[str, Any], draw: Draw, recalled: list[str]) -> None:
+        id, task = record["id"], record["task"]
+        steps = [Step(clean(s["action"]), clean(s["observation"])) for s in record["steps"]]
+        run = run_memory(id, "default", task, steps, success=True, goal_type=None, origin="agent")
+        row = memories.run_row(run, task, steps, None)
+        self._lap("condense")
+        self._shelf.credit(run, recalled, 1.0)
+        self._shelf.add(run)
+        self._index.add(run)
+        self._core.summaries.keep("default", id, row.summary)
+        self._lap("index")
+        self._policy.learn([draw], Result(True, len(steps)))
+        self._lap("learn")
+
+    def measure(self, queries: list[str], records: list[Any], together: int) -> dict[str, float]:
+        """Return the rates, and an episode's parts in ms. Episodes run `together` at a time."""
+        self._since = time.perf_counter()
+        for query in queries:
+            self.recall(query)
+        recalls_a_second = len(queries) / self._seconds.total()
+        self._seconds.clear()
+        for start in range(0, len(records), together):
+            begun = [(r, *self.recall(r["task"])) for r in records[start : start + together]]
+            for episode in begun:
+                self.finish(*episode)
+        return {
+            "recalls_a_second": recalls_a_second,
+            "episodes_a_second": len(records) / self._seconds.total(),
+            **{f"{part}_ms": s * 1000 / len(records) for part, s in self._seconds.items()},
+        }

@@ -1,6 +1,6 @@
-"""The floor: the work on text and numbers that a recall and an episode cannot do without.
+"""The floor under the runtime: MemCon's own work on text and numbers, called in a bare loop.
 
-It is called in a bare loop, with no actor, event loop, event or check of arguments, and no disk.
+There is no actor, event loop, event, check of arguments or disk. No runtime could be faster.
 """
 
 import time
@@ -41,8 +41,8 @@ class Floor:
         sizes = [4 * k + 8 for k in wanted.values()]
         hits = self._index.search(Query("default", query, *sizes, action.hops))
         runs, insights = (
-            shelf.select([hit for hit in hits if hit.kind == kind], k, rng, query)
-            for kind, k in wanted.items()
+            shelf.select([hit for hit in hits if hit.kind == kind], wanted[kind], rng, task)
+            for kind, task in [("episode", query), ("insight", "")]
         )
         self._lap("search")
         known = self._core.summaries.held("default", runs + insights)

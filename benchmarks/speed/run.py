@@ -141,7 +141,7 @@ class Bench:
                     (run, scope) for run, (_, scope) in zip(runs, queries[::-1], strict=False)
                 ]
                 one, recalls, writes = CALLS[store]
-                job = {"queries": queries[:one], "runs": placed[:one]}
+                job = {"queries": queries[:one], "runs": placed[:one], "between": queries[-one:]}
                 texts = [query for query, _ in quality]
                 top = self.measure(label, store, "alone", folders[label], quality=texts, **job)
                 if quality:

@@ -37,14 +37,17 @@ class Peer:
         return [task for task, _ in await self.search(query, "default")]
 
     async def prepare(self, query: str, scope: str) -> Any:
-        """Return the call to time as a recall."""
+        """Return the call to time as a recall, which returns the runs found."""
         return lambda: self.search(query, scope)
 
-    async def episode(self, record: Record, scope: str) -> tuple[float, float]:
-        """Store one run. Return the times of its recall, which a peer lacks, and of its write."""
+    async def episode(self, record: Record, scope: str) -> float:
+        """Store one run, and return the time that the durable write took."""
         start = time.perf_counter()
         await self.add(record, scope)
-        return 0.0, time.perf_counter() - start
+        return time.perf_counter() - start
+
+    async def caught_up(self) -> None:
+        """Wait until all that was stored can be found."""
 
 
 class Chroma(Peer):
@@ -178,7 +181,6 @@ class Builtin:
             folder / "memory.db",
             policy=self._api.ThompsonPolicy(actions=searching),
             backends=self._backends(folder),
-            timeout_s=60,
             seed=0,
         )
         async with opening as self.memcon, self.memcon.events() as events:
@@ -189,7 +191,7 @@ class Builtin:
 
             reader = asyncio.create_task(read())
             yield self
-            await self.memcon.sync()
+            await self.caught_up()
         await reader
 
     async def fill(self, records: Iterable[Record]) -> None:
@@ -202,22 +204,24 @@ class Builtin:
     async def prepare(self, query: str, scope: str) -> Any:
         episode = await self.memcon.begin(query, scope=scope)
 
-        async def recall() -> None:
+        async def recall() -> tuple[Any, ...]:
             found = await episode.recall()
             assert not found.degraded
+            return found.experiences
 
         return recall
 
-    async def episode(self, record: Record, scope: str) -> tuple[float, float]:
+    async def episode(self, record: Record, scope: str) -> float:
         async with self.memcon.episode(record["task"], scope=scope) as episode:
-            start = time.perf_counter()
             await episode.recall()
-            recall_s = time.perf_counter() - start
             for step in record["steps"]:
                 await episode.observe(**step)
             start = time.perf_counter()
             await episode.finish(success=True)
-            return recall_s, time.perf_counter() - start
+            return time.perf_counter() - start
+
+    async def caught_up(self) -> None:
+        await self.memcon.sync()
 
 
 class Vector(Builtin):

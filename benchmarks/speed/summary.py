@@ -14,10 +14,14 @@ NAMES = {
 }
 ROWS = {
     "recall_ms": "recall or search p50, ms",
+    "runs_recalled": "runs that it returns, on average",
+    "recall_after_write_ms": "the same p50 just after a write, ms",
+    "top_ms": "search for the top 5 p50, ms",
     "recalls_a_second": "recalls or searches a second, 64 tasks",
     "finish_ms": "`finish` or add p50, ms",
     "episodes_a_second": "whole episodes or adds a second, 64 tasks",
     "loop_delay_ms": "event-loop delay under that load p99, ms",
+    "longest_delay_ms": "longest event-loop delay, ms",
     "errors": "calls that failed under load",
     "finds_task": "wanted task in the top 5",
     "recall_at_5": "recall@5 against exact vector search",
@@ -25,7 +29,6 @@ ROWS = {
 SCALE_ROWS = {
     "recall_ms": "recall or search p50, ms",
     "begin_and_recall_ms": "the same with beginning the episode, ms",
-    "recall_after_finish_ms": "recall p50 just after a `finish`, ms",
     "finish_ms": "`finish` or add p50, ms",
     "open_ms": "opening and first recall, ms",
     "peak_mb": "peak memory, MB",
@@ -48,6 +51,7 @@ FLOOR_ROWS = {
 # What is compared, the figure, the ratio's top and bottom, and the least that it should be.
 TARGETS = [
     ("recall: Chroma / built-in", "recall_ms", "small/chroma", "small/builtin", 2),
+    ("the same just after a write", "recall_after_write_ms", "small/chroma", "small/builtin", 2),
     ("recall: LangGraph / built-in", "recall_ms", "small/langgraph", "small/builtin", 30),
     ("recall: mem0 / built-in", "recall_ms", "small/mem0", "small/builtin", 50),
     ("recall: Chroma / vector", "recall_ms", "small/chroma", "small/vector", 1),
@@ -76,10 +80,6 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _cell(rounds: list[float]) -> str:
-    return _number(median(rounds)) if rounds else ""
-
-
 def _table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
@@ -87,7 +87,7 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 def _grid(figures: Figures, corpus: str, rows: dict[str, str], columns: dict[str, str]) -> str:
     present = {key: name for key, name in columns.items() if f"{corpus}/{key}" in figures}
     body = [
-        [title, *(_cell(figures[f"{corpus}/{key}"][figure]) for key in present)]
+        [title, *(_number(median(figures[f"{corpus}/{key}"][figure])) for key in present)]
         for figure, title in rows.items()
     ]
     return _table([corpus, *present.values()], body)

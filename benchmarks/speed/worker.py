@@ -5,18 +5,25 @@ import json
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from corpus import embed
-from stores import STORES, Builtin
+from stores import STORES
 
 TASKS = 64
 WARM_UP = 10
 BEAT_S = 0.001
 SETTLE_S = 1.5
 """For what a store does in the background after opening, or after a burst of calls."""
+
+
+class Load(NamedTuple):
+    calls_a_second: float
+    delays_ms: np.ndarray
+    errors: int
 
 
 def read(file: str) -> Iterator[Any]:
@@ -34,19 +41,19 @@ def peak_mb() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-async def timed(call: Awaitable[Any]) -> float:
+async def timed(call: Awaitable[Any]) -> tuple[float, Any]:
     start = time.perf_counter()
-    await call
-    return time.perf_counter() - start
+    result = await call
+    return time.perf_counter() - start, result
 
 
-async def under_load(calls: list[Callable[[], Awaitable[Any]]]) -> tuple[float, float, int]:
-    """Share the calls among the tasks. Return calls a second, the loop's p99 delay and errors."""
+async def under_load(store: Any, calls: list[Callable[[], Awaitable[Any]]]) -> Load:
+    """Share the calls among the tasks, and wait until the store has caught up with them."""
     waiting, delays, errors = iter(calls), [], 0
 
     async def heartbeat() -> None:
         while True:
-            delays.append(await timed(asyncio.sleep(BEAT_S)) - BEAT_S)
+            delays.append((await timed(asyncio.sleep(BEAT_S)))[0] - BEAT_S)
 
     async def work() -> None:
         nonlocal errors
@@ -56,14 +63,12 @@ async def under_load(calls: list[Callable[[], Awaitable[Any]]]) -> tuple[float, 
             except Exception:
                 errors += 1
 
-    beating = asyncio.create_task(heartbeat())
-    seconds = await timed(asyncio.gather(*(work() for _ in range(TASKS))))
+    beating, start = asyncio.create_task(heartbeat()), time.perf_counter()
+    await asyncio.gather(*(work() for _ in range(TASKS)))
+    await store.caught_up()
+    seconds = time.perf_counter() - start
     beating.cancel()
-    return (
-        (len(calls) - errors) / seconds,
-        float(np.percentile(delays or [seconds], 99)) * 1000,
-        errors,
-    )
+    return Load((len(calls) - errors) / seconds, np.array(delays or [seconds]) * 1000, errors)
 
 
 async def fill(store: Any, job: dict[str, Any]) -> dict[str, Any]:
@@ -84,30 +89,35 @@ async def fill_scopes(store: Any, job: dict[str, Any]) -> dict[str, Any]:
 
 
 async def alone(store: Any, job: dict[str, Any]) -> dict[str, Any]:
-    """One task: the first recall, then recalls, hits and durable writes one after another."""
-    recalls, begins = [], []
+    """One task: the first recall, recalls, hits, and then writes and recalls by turns."""
+    recalls, begins, sizes = [], [], []
     first_at = None
     for query, scope in job["queries"]:
-        start = time.perf_counter()
-        recall = await store.prepare(query, scope)
-        recalls.append(await timed(recall()))
-        begins.append(time.perf_counter() - start)
+        begin_s, recall = await timed(store.prepare(query, scope))
+        recall_s, found = await timed(recall())
+        recalls.append(recall_s)
+        begins.append(begin_s + recall_s)
+        sizes.append(len(found))
         if first_at is None:
             first_at = time.perf_counter()
             await asyncio.sleep(SETTLE_S)
-    top = [await store.top(query) for query in job["quality"]]
-    episodes = [await store.episode(record, scope) for record, scope in job["runs"]]
-    figures = {
+    tops = [await timed(store.top(query)) for query in job["quality"]]
+    writes, between = [], []
+    for (record, scope), (query, asked_in) in zip(job["runs"], job["between"], strict=True):
+        writes.append(await store.episode(record, scope))
+        await store.caught_up()
+        recall = await store.prepare(query, asked_in)
+        between.append((await timed(recall()))[0])
+    return {
         "first_at": first_at,
         "recall_ms": median_ms(recalls),
+        "runs_recalled": float(np.mean(sizes)),
         "begin_and_recall_ms": median_ms(begins),
-        "finish_ms": median_ms([write_s for _, write_s in episodes]),
-        "top": top,
+        "recall_after_write_ms": median_ms(between),
+        "finish_ms": median_ms(writes),
+        "top": [top for _, top in tops],
         "peak_mb": peak_mb(),
-    }
-    if isinstance(store, Builtin):
-        figures["recall_after_finish_ms"] = median_ms([recall_s for recall_s, _ in episodes])
-    return figures
+    } | ({"top_ms": median_ms([seconds for seconds, _ in tops])} if tops else {})
 
 
 def short(record: dict[str, Any]) -> dict[str, Any]:
@@ -118,15 +128,16 @@ async def together(store: Any, job: dict[str, Any]) -> dict[str, Any]:
     """Many tasks: recalls, then whole episodes of five steps, which for a peer are bare adds."""
     recalls = [await store.prepare(query, scope) for query, scope in job["queries"]]
     await asyncio.sleep(SETTLE_S)
-    recalls_a_second, _, failed = await under_load(recalls)
+    reading = await under_load(store, recalls)
     await asyncio.sleep(SETTLE_S)
-    runs = [(short(record), scope) for record, scope in job["runs"]]
-    rate, delay_ms, errors = await under_load([lambda run=run: store.episode(*run) for run in runs])
+    episodes = [partial(store.episode, short(record), scope) for record, scope in job["runs"]]
+    writing = await under_load(store, episodes)
     return {
-        "recalls_a_second": recalls_a_second,
-        "episodes_a_second": rate,
-        "loop_delay_ms": delay_ms,
-        "errors": failed + errors,
+        "recalls_a_second": reading.calls_a_second,
+        "episodes_a_second": writing.calls_a_second,
+        "loop_delay_ms": float(np.percentile(writing.delays_ms, 99)),
+        "longest_delay_ms": max(reading.delays_ms.max(), writing.delays_ms.max()),
+        "errors": reading.errors + writing.errors,
     }
 
 
@@ -146,7 +157,7 @@ async def real_embedder(store: Any, job: dict[str, Any]) -> dict[str, Any]:
     from memcon_adapters.vector import FastEmbedder
 
     model = FastEmbedder()
-    times = [await timed(model.embed([query])) for query, _ in job["queries"]]
+    times = [(await timed(model.embed([query])))[0] for query, _ in job["queries"]]
     await model.aclose()
     return {"embed_ms": median_ms(times)}
 
@@ -170,8 +181,10 @@ async def main(job: dict[str, Any]) -> dict[str, Any]:
     measure = globals()[job["measure"]]
     store = STORES[job["store"]](threads=measure is together)
     if job["store"] != "builtin":  # Word vectors are made on first use; a real model is loaded.
-        for text in [query for query, _ in job.get("queries", [])]:
-            embed(text)
+        for query, _ in job.get("queries", []) + job.get("between", []):
+            embed(query)
+        for query in job.get("quality", []):
+            embed(query)
         for record, _ in job.get("runs", []):
             embed(record["task"])
     opened_at = time.perf_counter()

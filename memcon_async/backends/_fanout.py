@@ -115,11 +115,12 @@ class _Search:
         self._answer: list[Hit] | Exception = TimeoutError()
         self._loop = asyncio.get_running_loop()
         self._done = self._loop.create_future()
-        self._deadline = self._loop.call_later(link.timeout_s, self._end)
+        self._deadline = self._loop.time() + link.timeout_s
+        self._timer = self._loop.call_later(link.timeout_s, self._end)
 
     async def run(self) -> None:
         try:
-            with self._link.calling(self._deadline.when() - self._loop.time()):
+            with self._link.calling(self._deadline - self._loop.time()):
                 hits = await self._link.backend.search(self._query)
                 finite = [hit for hit in hits if math.isfinite(hit.score)]
                 self._answer = sorted(finite, key=attrgetter("score"), reverse=True)
@@ -129,7 +130,7 @@ class _Search:
             self._end()
 
     def _end(self) -> None:
-        self._deadline.cancel()
+        self._timer.cancel()
         if not self._done.done():
             self._done.set_result(None)
 

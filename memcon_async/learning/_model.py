@@ -48,7 +48,6 @@ _FILTERS = len(_SPREADS["all"])
 _FIRST_TRUST = np.array([0.7 / _FILTERS] * _FILTERS + [0.3])
 _FRESH_WHEN_STUCK = 0.1  # What has been shown did not keep the agent from getting stuck.
 _DOUBT = 0.002  # Weight given back to the losing hypotheses at each observation.
-_GIVEN_BACK = _DOUBT * _FIRST_TRUST
 _NOISE, _LEAST_NOISE, _NOISE_RATE = 0.55, 0.15, 0.02  # The variance of a reward about its mean.
 _BOLDNESS = 0.75  # Understating the noise lets evidence overrule the priors sooner.
 _FADE_EVERY = 16
@@ -206,7 +205,7 @@ class RewardModel:
         key = state.key if slot else f"any {state.kind}"  # All states without evidence are alike.
         if known := self._posteriors.get(key):
             return known
-        counts, sums = slot.tallies.tolist() if slot else [[0.0] * self._width] * 2
+        counts, sums = slot.tallies if slot else np.zeros((2, self._width))
         posterior = self._standouts[state.kind == "stuck"].posterior(counts, sums, self._noise)
         self._posteriors[key] = posterior
         return posterior
@@ -231,14 +230,12 @@ class RewardModel:
         self._covariance -= np.einsum("hi,hj->hij", gain, gain)
 
         mean, covariance = self._standout(state)
-        errors = [*error.tolist(), reward - float(shares @ mean)]
-        doubts = [*(variance - bold).tolist(), float(shares @ covariance @ shares)]
-        missed, trust = 0.0, []
-        for before, miss, doubt in zip(self._trust.tolist(), errors, doubts, strict=True):
-            spread = doubt + self._noise
-            missed += before * miss
-            trust.append(before * math.exp(-min(miss * miss / spread, 50) / 2) / spread**0.5)
-        self._trust = np.array(trust) * ((1 - _DOUBT) / sum(trust)) + _GIVEN_BACK
+        errors = np.array([*error.tolist(), reward - shares @ mean])
+        doubt = shares @ covariance @ shares
+        variances = np.array([*(variance - bold).tolist(), doubt]) + self._noise
+        missed = float(self._trust @ errors)
+        trust = self._trust * np.exp(-np.minimum(errors**2 / variances, 50) / 2) / variances**0.5
+        self._trust = trust * ((1 - _DOUBT) / trust.sum()) + _DOUBT * _FIRST_TRUST
         self._noise = max(_LEAST_NOISE, self._noise + _NOISE_RATE * (missed**2 - self._noise))
         self._posteriors.clear()
         if slot := self._slots.get(state.key):

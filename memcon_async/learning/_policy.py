@@ -17,7 +17,7 @@ class Action:
         hops: How many links to follow from the direct matches.
         plan: Put the goal type's plan first.
         query_suffix: Words added to the query.
-        fresh: Leave out what this episode has already been shown.
+        fresh: Leave out what this agent has already been shown in the episode.
         maintenance: Tidy the memory and recall nothing.
         prior: The value assumed before any evidence.
     """

@@ -5,7 +5,6 @@ up on the one after a few unlucky tries. This prior does neither, where it fits.
 """
 
 from collections.abc import Sequence
-from math import exp, log
 from typing import Any
 
 import numpy as np
@@ -29,62 +28,31 @@ class Standout:
         # A decision made when stuck sways only the rest of the episode, and is the one that
         # something not yet shown is meant for.
         self._lead = 0.3 if stuck else 0.48
-        self._odds = [log((4 if stuck else 0.01) if a.fresh else 1) for a in actions]
-        self._priors = [
-            (_RECALLING if a.searches or a.plan else _IDLE, 0.05 + a.prior / 2) for a in actions
-        ]
-        """Each action's own variance, and its expected reward."""
-        self._usual = sum(expected for _, expected in self._priors) / len(actions)
+        self._odds = np.log([(4 if stuck else 0.01) if a.fresh else 1 for a in actions])
+        self._expected = np.array([0.05 + action.prior / 2 for action in actions])
+        self._usual = self._expected.mean()
+        self._own = np.array([_RECALLING if a.searches or a.plan else _IDLE for a in actions])
+        self._identity = np.eye(len(actions))
 
-    def posterior(
-        self, counts: Sequence[float], sums: Sequence[float], noise: float
-    ) -> tuple[Floats, Floats]:
-        """Return the mean and covariance of the actions' values, over which action is the one.
-
-        For a handful of actions, loops are quicker than arrays.
-        """
-        scales, weights, excesses = [], [], []
-        for count, total, (own, expected) in zip(counts, sums, self._priors, strict=True):
-            scale = 1 / (noise + own * count)
-            scales.append(scale)
-            weights.append(count * scale)
-            excesses.append((total - count * expected) * scale)
-        precision = 1 / _LEVEL + sum(weights)
-        level = sum(excesses) / precision
+    def posterior(self, counts: Floats, sums: Floats, noise: float) -> tuple[Floats, Floats]:
+        """Return the mean and covariance of the actions' values, over which action is the one."""
+        scale = 1 / (noise + self._own * counts)
+        weights, excess = counts * scale, (sums - counts * self._expected) * scale
+        precision = 1 / _LEVEL + weights.sum()
+        level, pull = excess.sum() / precision, weights / precision
 
         # For each action, supposing that it is the one: its lead, and how well that fits.
-        usual_lead = min(self._lead, max(0.0, CEILING - self._usual - level)) / _LEAD
-        leads, fits = [], []
-        for weight, excess, odds in zip(weights, excesses, self._odds, strict=True):
-            pull = weight / precision
-            lead_precision = 1 / _LEAD + weight * (1 - pull)
-            lead = (usual_lead + excess - weight * level) / lead_precision
-            leads.append((pull, lead, lead * lead + 1 / lead_precision))
-            fits.append(odds + 0.5 * (lead * lead * lead_precision - log(lead_precision)))
-        best = max(fits)
-        likelihoods = [exp(fit - best) for fit in fits]
-        evidence = sum(likelihoods)
+        lead_precision = 1 / _LEAD + weights * (1 - pull)
+        room = max(0.0, CEILING - self._usual - level)
+        lead = (min(self._lead, room) / _LEAD + excess - weights * level) / lead_precision
+        fit = self._odds + 0.5 * (lead * lead * lead_precision - np.log(lead_precision))
+        chance = np.exp(fit - fit.max())
+        chance /= chance.sum()
 
-        # The first two moments of each action's lead, and of what the leads take from the level.
-        moments, taken, taken_squared = [], 0.0, 0.0
-        for likelihood, (pull, lead, square) in zip(likelihoods, leads, strict=True):
-            chance = likelihood / evidence
-            moments.append((chance * lead, chance * square, pull))
-            taken += chance * lead * pull
-            taken_squared += chance * square * pull * pull
-        rows = []
-        for (gain, square, pull), scale, excess, (own, expected) in zip(
-            moments, scales, excesses, self._priors, strict=True
-        ):
-            shared = noise * scale
-            shift = shared * (gain - taken)
-            mean = expected + own * excess + shared * level + shift
-            cross = shared * (square * pull - (taken_squared + 1 / precision) / 2)
-            alone = shared * (shared * square + own)
-            rows.append((shift, shared, cross, -shift, -cross, -shared, mean, alone))
-
-        # The covariance is a diagonal plus three outer products.
-        table = np.array(rows)
-        covariance = table[:, :3] @ table[:, 3:6].T
-        covariance.flat[:: len(rows) + 1] += table[:, 7]
-        return table[:, 6], covariance
+        gain, shared = chance * lead, noise * scale
+        effect = shared[:, None] * (self._identity - pull)
+        shift = effect @ gain
+        squares = gain * lead + chance / lead_precision
+        covariance = (effect * squares) @ effect.T - shift[:, None] * shift
+        covariance += shared[:, None] * (shared / precision + self._identity * self._own)
+        return self._expected + self._own * excess + shared * level + shift, covariance

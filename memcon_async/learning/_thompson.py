@@ -31,7 +31,7 @@ THOMPSON_ACTIONS = tuple(
     if action.maintenance is None
 )
 _REWARD = Reward(pays_failing_fast=False)
-_VERSION = 5  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
+_VERSION = 4  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
 _SAMPLES = 256
 # Plain Thompson sampling explores too long for a few hundred tasks. Samples are drawn closer to
 # the mean, and moved up by a part of the standard deviation so that doubt still earns a try.

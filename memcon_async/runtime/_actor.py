@@ -4,7 +4,6 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar, copy_context
-from functools import partial
 from types import CoroutineType
 from typing import Any, TypeVar, overload
 
@@ -42,7 +41,7 @@ class Request:
         if pace is None:
             signal(self.done)
         else:
-            pace.wake(partial(signal, self.done))
+            pace.wake(self.done)
 
     def expire(self) -> None:
         if not (self.answered or self.done.done()):
@@ -55,21 +54,16 @@ Handler = Callable[[list[Request]], Awaitable[None]]
 class Mailbox:
     """A bounded queue whose every accepted request is answered, even if the runtime stops.
 
-    Args:
-        handle: Replies to the requests, of which it is given `most` at a time.
-        paced: Wait for a turn before starting on them.
+    `handle` replies to the requests, of which it is given `most` at a time.
     """
 
-    def __init__(
-        self, life: Life, capacity: int, handle: Handler, most: int = 1, *, paced: bool = False
-    ) -> None:
+    def __init__(self, life: Life, capacity: int, handle: Handler, most: int = 1) -> None:
         self.depth = 0
         """The requests that are waiting to get in, queued or in hand."""
         self._life = life
         self._capacity = capacity
         self._handle = handle
         self._most = most
-        self._paced = paced
         self._closed = False
         self._queue: OrderedDict[Request, None] = OrderedDict()
         self._in_hand: list[Request] = []
@@ -145,11 +139,7 @@ class Mailbox:
         self._queue[request] = None
         self.depth += 1
         if self not in life.busy:
-            life.busy.add(self)
-            if self._paced:
-                life.pace.wake(partial(life.serve, self))
-            else:
-                life.serve(self)
+            life.serve(self)
         return request
 
     def _rest(self) -> None:
@@ -162,8 +152,8 @@ class Mailbox:
 class Actor:
     """Runs what it is asked, one request at a time. Our errors are replies; any other is a bug."""
 
-    def __init__(self, life: Life, capacity: int, *, paced: bool) -> None:
-        self.mailbox = Mailbox(life, capacity, _handle, paced=paced)
+    def __init__(self, life: Life, capacity: int) -> None:
+        self.mailbox = Mailbox(life, capacity, _handle)
         self._life = life
 
     @overload

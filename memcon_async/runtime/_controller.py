@@ -19,7 +19,7 @@ class Controller(Actor):
     """Every method runs inside the actor, by way of `ask` or `do`."""
 
     def __init__(self, life: Life, capacity: int, policy: Policy) -> None:
-        super().__init__(life, capacity, paced=False)
+        super().__init__(life, capacity)
         self.snapshot_name = f"policy/{policy.fingerprint}"
         self.unsaved = 0
         self.seq = 0

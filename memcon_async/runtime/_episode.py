@@ -19,7 +19,7 @@ from memcon_async.errors import (
 from memcon_async.memory import Recall, clean
 from memcon_async.runtime import _checks as check
 from memcon_async.runtime._core import Core
-from memcon_async.runtime._episode_actor import EpisodeActor, flush
+from memcon_async.runtime._episode_actor import EpisodeActor
 from memcon_async.runtime._recall import recall, unavailable
 from memcon_async.runtime._results import Outcome
 from memcon_async.storage import episodes
@@ -152,7 +152,7 @@ class Episode:
             await actor.turn()
             if actor.mailbox.depth or actor.status == "open":
                 due = await actor.do(actor.take_due)  # What was accepted earlier is now in the log.
-                await flush(self._core, [actor], durable=True)
+                await registry.flush([actor], durable=True)
                 await actor.settle(due)
         if not actor.long:
             registry.put_away(actor)

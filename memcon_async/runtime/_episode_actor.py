@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from memcon_async.learning import Result, Situation
 from memcon_async.memory import Plan, run_memory
 from memcon_async.runtime import _checks as check
 from memcon_async.runtime._actor import Actor
+from memcon_async.runtime._backlog import Backlog
 from memcon_async.runtime._episode_log import EpisodeLog, Item
 from memcon_async.runtime._events import since
 from memcon_async.runtime._results import EpisodeInfo, Outcome
@@ -22,8 +23,6 @@ from memcon_async.storage import (
     Decision,
     FinishedEpisode,
     Transaction,
-    decision_data,
-    dumps,
     episodes,
     loads,
     memories,
@@ -35,6 +34,9 @@ if TYPE_CHECKING:
 _LONG_STEPS = 50
 _UNNUMBERED = 2**62
 """An episode that begins while the store is away draws by a random number from here up."""
+
+Write = Callable[[Transaction], Callable[[], None]]
+"""Work for a transaction, which returns what to call after the commit."""
 
 
 class Ticket(NamedTuple):
@@ -52,7 +54,7 @@ class EpisodeActor(Actor):
     spec: episodes.Spec
 
     def __init__(self, core: "Core", id: str) -> None:
-        super().__init__(core.life, core.settings.mailbox_size, paced=True)
+        super().__init__(core.life, core.settings.mailbox_size)
         self.id = id
         self.users = 0
         self.used_at = 0.0
@@ -65,16 +67,13 @@ class EpisodeActor(Actor):
         self._log = EpisodeLog()
         self._finished: FinishedEpisode | None = None
         self._in_store = True
-        self._items: list[Item] = []
-        self._unsaved: list[episodes.Chunk] = []
-        self._tokens: set[str] = set()
-        """Of every chunk that the log holds, ours or another process's."""
+        self._backlog = Backlog()
         self._read_to = 0
         self._waiting = 0
 
     @property
     def dirty(self) -> bool:
-        return self.status == "open" and bool(self._items or self._unsaved or not self._in_store)
+        return self.status == "open" and (bool(self._backlog) or not self._in_store)
 
     async def turn(self, *, heavy: bool = False) -> None:
         """Wait for the loop to have room for `heavy` work, and behind callers that wait for it.
@@ -88,7 +87,6 @@ class EpisodeActor(Actor):
                 await pace.turn()
             finally:
                 self._waiting -= 1
-            self._core.require_running()
 
     async def begin(self, spec: episodes.Spec, *, named: bool) -> None:
         """Begin the episode, or load the one that has its id."""
@@ -137,15 +135,15 @@ class EpisodeActor(Actor):
 
     async def _adopt(self, stored: episodes.Stored) -> None:
         if self.status is None or stored.spec.nonce != self.spec.nonce:
-            self._log, self._items, self._unsaved, self._tokens = EpisodeLog(), [], [], set()
+            self._log, self._backlog = EpisodeLog(), Backlog()
             self.last_recall.clear()
             self.status, self.number = None, stored.number
         for chunk in stored.chunks:
-            if chunk.token not in self._tokens:
+            if chunk.token not in self._backlog.tokens:
                 for item in loads(chunk.body):
                     self._log.apply(item)
                     await self._life.pace.breathe()
-                self._tokens.add(chunk.token)
+                self._backlog.tokens.add(chunk.token)
         self.spec, self.status, self.holdout = stored.spec, stored.status, stored.holdout
         self._finished, self._read_to = stored.finished, stored.position
 
@@ -193,7 +191,7 @@ class EpisodeActor(Actor):
         self._keep(item)
 
     def _keep(self, item: Item) -> None:
-        self._items.append(item)
+        self._backlog.items.append(item)
         self._core.episodes.dirty.add(self)
 
     async def decide(
@@ -220,7 +218,7 @@ class EpisodeActor(Actor):
             features={**spec.features, **features},
         )
         stocked = state.size > 0 or core.fanout.capabilities.foreign
-        options = core.options[stocked, plan is not None, bool(log.shown)]
+        options = core.options[stocked, plan is not None, agent in log.shown]
         controller = core.controller
         earlier = [
             decision
@@ -266,29 +264,17 @@ class EpisodeActor(Actor):
         return self._ticket(decision, plan, reused=False)
 
     def _ticket(self, decision: Decision, plan: Plan | None, *, reused: bool) -> Ticket:
-        shown = self._log.shown.items() if self._core.actions[decision.action].fresh else ()
-        seen = frozenset(id for id, number in shown if number < decision.number)
+        fresh = self._core.actions[decision.action].fresh
+        shown = self._log.shown.get(decision.agent, {}) if fresh else {}
+        seen = frozenset(id for id, number in shown.items() if number < decision.number)
         return Ticket(decision, plan, seen, reused)
-
-    def _seal(self) -> None:
-        if self._items:
-            items = [
-                (kind, decision_data(data) if kind == "decision" else data)
-                for kind, data in self._items
-            ]
-            chunk = episodes.Chunk(secrets.token_hex(8), dumps(items))
-            self._unsaved.append(chunk)
-            self._tokens.add(chunk.token)
-            self._items = []
 
     def _ensure(self, txn: Transaction) -> None:
         if not self._in_store:
             episodes.begin_late(txn, self.spec, self.holdout)
 
-    def unwritten(self) -> Callable[[Transaction], Callable[[], None]]:
-        """Return the write of what is unwritten. It returns what to call after the commit."""
-        self._seal()
-        spec, chunks = self.spec, list(self._unsaved)
+    def unwritten(self) -> Write:
+        spec, chunks = self.spec, self._backlog.seal()
 
         def append(txn: Transaction) -> Callable[[], None]:
             self._ensure(txn)
@@ -296,7 +282,7 @@ class EpisodeActor(Actor):
 
         def written(status: episodes.Status) -> None:
             self._in_store = True
-            self._unsaved = [chunk for chunk in self._unsaved if chunk not in chunks]
+            self._backlog.written(chunks)
             if status != "open" and self.status == "open" and spec.nonce == self.spec.nonce:
                 self.status = status
 
@@ -327,6 +313,7 @@ class EpisodeActor(Actor):
 
     async def _commit(self, success: bool, score: float | None) -> None:
         start = time.perf_counter()
+        await self._life.pace.turn()
         core, log, spec = self._core, self._log, self.spec
         result = Result(success, log.physical_steps, spec.max_steps, score)
         draws = [decision.draw for decision in log.decisions.values() if decision.teaches]
@@ -367,7 +354,7 @@ class EpisodeActor(Actor):
 
         def commit(txn: Transaction) -> episodes.Stored | None:
             self._ensure(txn)
-            return episodes.finish(txn, spec, self._tokens, ending)
+            return episodes.finish(txn, spec, self._backlog.tokens, ending)
 
         if stored := await core.writer.write(commit):
             return await self._adopt(stored)
@@ -393,8 +380,7 @@ class EpisodeActor(Actor):
         await self.settle(self.take_due(), finished=True)
 
     async def abandon(self) -> None:
-        self._seal()
-        chunks = list(self._unsaved)
+        chunks = self._backlog.seal()
 
         def abandon(txn: Transaction) -> bool:
             self._ensure(txn)
@@ -407,20 +393,6 @@ class EpisodeActor(Actor):
 
     def _emit(self, name: str, **fields: Any) -> None:
         self._core.events.info(name, episode_id=self.id, scope=self.spec.scope, **fields)
-
-
-async def flush(core: "Core", actors: Sequence[EpisodeActor], *, durable: bool) -> None:
-    """Write what is unwritten. This runs outside the actors, which go on answering."""
-    writes = []
-    for actor in actors:
-        if actor.dirty:
-            writes.append(actor.unwritten())
-            if actor is not actors[-1]:
-                await core.life.pace.breathe()
-    if writes:
-        notes = await core.writer.write(lambda txn: [w(txn) for w in writes], durable=durable)
-        for note in notes:
-            note()
 
 
 def decision_fields(decision: Decision) -> dict[str, Any]:

@@ -31,8 +31,8 @@ class EpisodeLog:
         self.decisions: dict[tuple[str | None, int], Decision] = {}
         self.next_number = 0
         self.turns: dict[tuple[str | None, str], Turn] = {}
-        self.shown: dict[str, int] = {}
-        """The id of everything recalled, and the first decision to recall it."""
+        self.shown: dict[str | None, dict[str, int]] = {}
+        """For each agent, the id of everything recalled, and the first decision to recall it."""
         self.due: dict[str, None] = {}
         """The maintenance that decisions have asked for, and that has not been done."""
         self.input_tokens = 0
@@ -118,7 +118,7 @@ class EpisodeLog:
             reason=reason,
         )
         for id in recalled:
-            self.shown.setdefault(id, number)
+            self.shown.setdefault(agent, {}).setdefault(id, number)
 
     def _due(self, operation: str) -> None:
         self.due[operation] = None

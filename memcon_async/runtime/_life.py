@@ -47,10 +47,10 @@ class Life:
 
     def serve(self, mailbox: Busy) -> None:
         """Give a mailbox a task until it is empty. One of the group's costs several times more."""
-        if self.running:
-            task = self.loop.create_task(mailbox.serve(), context=Context())
-            self._serving.add(task)
-            task.add_done_callback(self._served)
+        self.busy.add(mailbox)
+        task = self.loop.create_task(mailbox.serve(), context=Context())
+        self._serving.add(task)
+        task.add_done_callback(self._served)
 
     def _served(self, task: asyncio.Task[None]) -> None:
         self._serving.remove(task)

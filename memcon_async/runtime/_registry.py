@@ -2,16 +2,17 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import anyio
 
 from memcon_async.errors import StoreError
-from memcon_async.runtime._episode_actor import EpisodeActor, flush
-from memcon_async.storage import Entry
+from memcon_async.runtime._episode_actor import EpisodeActor, Write
+from memcon_async.storage import Entry, Transaction
 
 if TYPE_CHECKING:
     from memcon_async.runtime._core import Core
@@ -67,7 +68,7 @@ class Registry:
             oldest = next(iter(self.actors.values()))
             self.actors.move_to_end(oldest.id)  # The next caller takes the next one.
             with anyio.move_on_after(self._core.settings.timeout_s), suppress(StoreError):
-                await flush(self._core, [oldest], durable=False)
+                await self.flush([oldest], durable=False)
             self.put_away(oldest)
 
     def put_away(self, actor: EpisodeActor) -> None:
@@ -93,24 +94,36 @@ class Registry:
 
     async def tick(self) -> None:
         """Write behind what was unwritten at the last tick too: a quick episode is written once."""
-        await self._flush(self._overdue & self.dirty, durable=False)
+        await self.flush(self._overdue & self.dirty, durable=False)
         self._overdue = set(self.dirty)
         self._trim(500)
 
     async def drain(self) -> None:
         """Let every actor answer what it has accepted, then write what is unwritten."""
+        await self._core.life.pace.turn()  # Behind the calls that are waiting for theirs.
         actors = list(self.actors.values())
         for actor in actors:
             actor.mailbox.close()
         for actor in actors:
             await actor.mailbox.emptied()
-        await self._flush(self.dirty, durable=True)
+        await self.flush(self.dirty, durable=True)
 
-    async def _flush(self, actors: set[EpisodeActor], *, durable: bool) -> None:
-        """What cannot be written stays for the next time, and the error is raised."""
+    async def flush(self, actors: Iterable[EpisodeActor], *, durable: bool) -> None:
+        """Write what is unwritten, outside the actors, which go on answering.
+
+        What cannot be written stays for the next time, and the error is raised.
+        """
         waiting = iter(list(actors))
         while group := list(islice(waiting, _FLUSHES_AT_ONCE)):
-            await flush(self._core, group, durable=durable)
+            writes: list[Write] = []
+            for actor in group:
+                if writes:
+                    await self._core.life.pace.breathe()
+                if actor.dirty:
+                    writes.append(actor.unwritten())
+            if writes:
+                for note in await self._core.writer.write(partial(_all, writes), durable=durable):
+                    note()
             self.dirty.difference_update([actor for actor in group if not actor.dirty])
 
     def _trim(self, most: int) -> None:
@@ -120,3 +133,7 @@ class Registry:
             for actor in list(islice(self.actors.values(), most)):
                 if actor.used_at < before or len(self.actors) >= _MOST_ACTORS:
                     self.put_away(actor)
+
+
+def _all(writes: list[Write], txn: Transaction) -> list[Callable[[], None]]:
+    return [write(txn) for write in writes]

@@ -111,7 +111,11 @@ def _corpora(figures: Figures) -> list[str]:
 def _ratios(figures: Figures, targets: list[tuple[str, str, str, str, float]]) -> str:
     corpora = _corpora(figures)
     rows = [
-        [title, f"{target[-1]:.2g}", *(_ratio(figures, corpus, *target) for corpus in corpora)]
+        [
+            title,
+            f"{target[-1]:.2g}" * bool(target[-1]),
+            *(_ratio(figures, corpus, *target) for corpus in corpora),
+        ]
         for title, *target in targets
     ]
     return _table(["ratio", "at least", *corpora], [row for row in rows if row[2]])

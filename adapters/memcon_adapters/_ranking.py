@@ -25,8 +25,7 @@ def share_out(
 ) -> Iterator[tuple[str, float]]:
     """Yield `limit` ids from groups, best first, without one repeated task taking every place."""
     for rank, (ids, score) in enumerate(groups):
-        if len(ids) > _LEAST_SHARE:
-            ids = ids[: max(limit // min(len(groups) - rank, 3), _LEAST_SHARE)]
-        for id in ids[:limit]:
+        share = max(limit // min(len(groups) - rank, 3), _LEAST_SHARE)
+        for id in ids[: min(share, limit)]:
             limit -= 1
             yield id, score

@@ -166,8 +166,6 @@ class Fanout:
         )
 
     async def search(self, query: Query, index: ScopeIndex) -> Found:
-        if not self.links:
-            return Found(index.search(query), ())
         searches = {link: _Search(link, query) for link in self.links if link.admits()}
         for search in searches.values():
             self._spawn(search.run)

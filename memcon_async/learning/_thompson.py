@@ -150,7 +150,7 @@ class ThompsonPolicy(Policy):
         rows = []
         for situation, taken in list(states.values())[:_MAX_ROWS]:
             self._contexts.measure(situation)
-            shares = np.array([taken.count(i) / len(taken) for i in range(len(self.actions))])
+            shares = np.bincount(taken, minlength=len(self.actions)) / len(taken)
             rows.append((self._contexts.of(situation), shares, reward))
         self._model.learn(rows)
 

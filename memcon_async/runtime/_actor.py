@@ -58,8 +58,6 @@ class Mailbox:
     """
 
     def __init__(self, life: Life, capacity: int, handle: Handler, most: int = 1) -> None:
-        self.depth = 0
-        """The requests that are waiting to get in, queued or in hand."""
         self._life = life
         self._capacity = capacity
         self._handle = handle
@@ -70,8 +68,13 @@ class Mailbox:
         self._emptied: asyncio.Event | None = None
 
     @property
+    def depth(self) -> int:
+        """The requests that are waiting to get in, queued or in hand."""
+        return len(self._queue) + len(self._in_hand)
+
+    @property
     def idle(self) -> bool:
-        return not (self.depth or self._closed) and self._life.running
+        return not (self._queue or self._in_hand or self._closed) and self._life.running
 
     async def post(self, work: Any) -> None:
         """Leave a request without waiting for its reply, unless the mailbox is full."""
@@ -90,9 +93,8 @@ class Mailbox:
         finally:
             if timer:
                 timer.cancel()
-            if not room and request in self._queue:
-                del self._queue[request]
-                self.depth -= 1
+            if not room:
+                self._queue.pop(request, None)
         if request.error is not None:
             raise request.error
         return request.result
@@ -113,7 +115,6 @@ class Mailbox:
                 taken = min(len(queue), self._most)
                 self._in_hand = [queue.popitem(last=False)[0] for _ in range(taken)]
                 await self._handle(self._in_hand)
-                self.depth -= len(self._in_hand)
                 self._in_hand = []
                 if queue:
                     await asyncio.sleep(0)
@@ -128,7 +129,7 @@ class Mailbox:
                 request.error = self._life.error()
                 request.reply()
         self._queue.clear()
-        self._in_hand, self.depth = [], 0
+        self._in_hand = []
         self._rest()
 
     def _put(self, work: Any) -> Request:
@@ -137,7 +138,6 @@ class Mailbox:
             raise life.error() from life.cause
         request = Request(work, life.loop.create_future())
         self._queue[request] = None
-        self.depth += 1
         if self not in life.busy:
             life.serve(self)
         return request

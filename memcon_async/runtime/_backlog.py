@@ -3,7 +3,7 @@
 import secrets
 
 from memcon_async.runtime._episode_log import Item
-from memcon_async.storage import decision_data, dumps, episodes
+from memcon_async.storage import dumps, episodes
 
 
 class Backlog:
@@ -19,10 +19,7 @@ class Backlog:
     def seal(self) -> list[episodes.Chunk]:
         """Return all of it as chunks, which may be written any number of times."""
         if self.items:
-            items = [
-                (k, decision_data(data) if k == "decision" else data) for k, data in self.items
-            ]
-            self._chunks.append(episodes.Chunk(secrets.token_hex(8), dumps(items)))
+            self._chunks.append(episodes.Chunk(secrets.token_hex(8), dumps(self.items)))
             self.tokens.add(self._chunks[-1].token)
             self.items = []
         return list(self._chunks)

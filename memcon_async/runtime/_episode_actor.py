@@ -23,6 +23,7 @@ from memcon_async.storage import (
     Decision,
     FinishedEpisode,
     Transaction,
+    decision_data,
     episodes,
     loads,
     memories,
@@ -249,7 +250,7 @@ class EpisodeActor(Actor):
             options.same_as,
         )
         log.decided(decision)
-        self._keep(("decision", decision))
+        self._keep(("decision", decision_data(decision)))
         self.note(("turn", (agent, query, number)))
         if operation := core.actions[choice.action].maintenance:
             self.note(("due", (operation,)))

@@ -1,10 +1,10 @@
 """The lifetime that all the runtime's tasks share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -12,17 +12,12 @@ from anyio.abc import TaskGroup
 from memcon_async.errors import RuntimeClosedError
 from memcon_async.runtime._pace import Pace
 
+if TYPE_CHECKING:
+    from memcon_async.runtime._actor import Mailbox
+
 T = TypeVar("T")
 
 _HEAVY_CHARACTERS = 100_000
-
-
-class Busy(Protocol):
-    """A mailbox that has requests."""
-
-    def serve(self) -> Coroutine[Any, Any, None]: ...
-
-    def abort(self) -> None: ...
 
 
 class Life:
@@ -33,7 +28,7 @@ class Life:
         self.cause: Exception | None = None
         self.pace = Pace()
         self.loop = asyncio.get_running_loop()
-        self.busy: set[Busy] = set()
+        self.busy: set[Mailbox] = set()
         self._tasks = tasks
         self._serving: set[asyncio.Task[None]] = set()
         # anyio's own worker threads would outlive the runtime.
@@ -45,7 +40,7 @@ class Life:
             raise self.error()
         self._tasks.start_soon(self._guard, work)
 
-    def serve(self, mailbox: Busy) -> None:
+    def serve(self, mailbox: "Mailbox") -> None:
         """Give a mailbox a task until it is empty. One of the group's costs several times more."""
         self.busy.add(mailbox)
         task = self.loop.create_task(mailbox.serve(), context=Context())

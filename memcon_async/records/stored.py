@@ -1,4 +1,4 @@
-"""The stored form of every record, as JSON. This is store format 2.
+"""The stored form of every record, as JSON. This is store format 3.
 
 Only the fields that are named here are stored, so renaming or reordering things elsewhere cannot
 change a store unnoticed. A new field goes at the end of its list, and has a default in its class,

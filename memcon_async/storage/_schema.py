@@ -100,6 +100,9 @@ MIGRATIONS = [
     CREATE TABLE refused (backend TEXT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (backend, seq));
     DELETE FROM snapshots
     """,
+    """
+    DELETE FROM snapshots
+    """,
 ]
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-import Stemmer
+import snowballstemmer
 
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where spaces do not mark every word.
@@ -27,7 +27,6 @@ _GLUE = frozenset(
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _HUMPED = re.compile(r"\b[A-Za-z][a-z]++[A-Z][A-Za-z]++\b")
 _LONGEST_WORD = 64
-_ENGLISH = Stemmer.Stemmer("english", 0)  # Its own cache is not safe among threads.
 _ARTICLE = re.compile("^(?:\u0627\u0644|\u05d4)(?=...)")  # Arabic and Hebrew join it to its noun.
 _STROKED = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")
 
@@ -48,7 +47,9 @@ def parts(name: str) -> list[str]:
 @lru_cache(maxsize=16384)
 def stem(word: str) -> str:
     """Return what a word's inflections have in common."""
-    return str(_ENGLISH.stemWord(word)) if word.isascii() else _ARTICLE.sub("", word)
+    if not word.isascii():
+        return _ARTICLE.sub("", word)
+    return str(snowballstemmer.stemmer("english").stemWord(word))  # Threads cannot share one.
 
 
 def is_unspaced(word: str) -> bool:

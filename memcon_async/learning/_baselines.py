@@ -6,6 +6,7 @@ from random import Random
 from memcon_async.errors import UsageError
 from memcon_async.learning._paper import (
     FITTED,
+    LESSONS,
     PAPER_ACTIONS,
     PAPER_KEY,
     PAPER_REWARD,
@@ -14,7 +15,7 @@ from memcon_async.learning._paper import (
 )
 from memcon_async.learning._policy import Action, Choice, Policy, Result, Situation
 
-NAMED_ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, PLAN_ONLY, FITTED)}
+NAMED_ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, PLAN_ONLY, LESSONS, FITTED)}
 
 
 class RandomPolicy(Policy):

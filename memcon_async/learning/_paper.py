@@ -21,6 +21,7 @@ PAPER_ACTIONS = (
     Action("noop", prior=-0.2),
 )
 PLAN_ONLY = Action("plan_only", plan=True, prior=0.3)
+LESSONS = Action("lessons", insight_k=5, prior=0.3)
 FITTED = Action("fitted", top_k=6, insight_k=5, hops=1, plan=True, prior=0.5, tokens=240)
 
 

@@ -94,12 +94,20 @@ class Draw:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """How an episode ended. `steps` leaves out thoughts."""
+    """How an episode ended.
+
+    Attributes:
+        steps: How many it took, without thoughts.
+        corrections: How often a person or a reviewer had to put an agent right.
+        refusals: How many of its steps a tool refused.
+    """
 
     success: bool
     steps: int
     max_steps: int = 30
     score: float | None = None
+    corrections: int = 0
+    refusals: int = 0
 
 
 class Policy(ABC):

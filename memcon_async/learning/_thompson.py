@@ -15,6 +15,7 @@ from memcon_async.learning._fingerprint import fingerprint
 from memcon_async.learning._model import Context, RewardModel
 from memcon_async.learning._paper import (
     FITTED,
+    LESSONS,
     PAPER_ACTIONS,
     PAPER_REWARD,
     PLAN_ONLY,
@@ -25,10 +26,10 @@ from memcon_async.learning._paper import (
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
 from memcon_async.learning._standout import CEILING, Floats
 
-_PRIORS = {"fitted": 0.6, "plan_only": 0.45, "noop": 0.32}
+_PRIORS = {"fitted": 0.6, "plan_only": 0.45, "lessons": 0.35, "noop": 0.32}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
-    for action in (FITTED, *PAPER_ACTIONS, PLAN_ONLY)
+    for action in (FITTED, *PAPER_ACTIONS, PLAN_ONLY, LESSONS)
     if action.maintenance is None
 )
 _REWARD = Reward(pays_failing_fast=False)

@@ -24,7 +24,7 @@ OBJECTS: dict[type, str] = {
     "features under_way",
     Decision: "number at situation state action probabilities scores same_as recalled recalls "
     "tokens failed teaches reason credit",
-    Result: "success steps max_steps score",
+    Result: "success steps max_steps score corrections refusals",
     # The row's own columns hold the id and the scope of these two, and an episode's seq and time.
     FinishedEpisode: "policy holdout holdout_share result reward decisions input_tokens "
     "output_tokens agents rater verdict ended replaces",

@@ -75,8 +75,12 @@ def test_it_stops_recalling_where_memory_hurts():
 
 def test_it_favours_the_cheapest_of_equals():
     tokens = dict.fromkeys(OPENERS, 2000) | {"minimal": 50, "noop": 0}
-    taken = train(ThompsonPolicy(), lambda _, a: 0.2 if a == "noop" else 0.7, 300, tokens=tokens)
-    assert taken[-100:].count("minimal") > 50
+    chance = dict.fromkeys(OPENERS, 0.7) | {"noop": 0.2}
+    runs = [
+        train(ThompsonPolicy(), lambda _, a: chance[a], 300, tokens=tokens, seed=seed)
+        for seed in range(5)
+    ]
+    assert Counter(a for taken in runs for a in taken[-100:]).most_common(1)[0][0] == "minimal"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 _HIDDEN_CATEGORIES = {"Cc", "Cs", "Cn"}
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 _COLOURS = (
-    *("plan_only", "plan", "minimal", "shallow", "medium", "deep", "re_retrieve"),
+    *("lessons", "plan_only", "plan", "minimal", "shallow", "medium", "deep", "re_retrieve"),
     *("consolidate", "forget", "noop"),
 )
 

@@ -90,7 +90,7 @@ class LoopThread:
 
         self._close = close
         atexit.register(self._exit)
-        # By `atexit`'s turn thread pools refuse work, and PostgreSQL is written to through one.
+        # By `atexit`'s turn thread pools refuse work, and a backend or a judge may need one.
         with suppress(RuntimeError):  # The interpreter is exiting already.
             threading._register_atexit(unless_in_use)  # type: ignore[attr-defined]
 

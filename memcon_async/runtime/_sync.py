@@ -94,9 +94,9 @@ class SyncMemCon(_Forwarder):
     Get one from `MemCon.open_sync`. It is closed by its `with` block, by `close`, or at exit.
 
     The runtime has a thread of its own, so this also works where an event loop is running, as in a
-    notebook. A forked process lacks that thread, and must open the store itself; do not hold a
-    SQLite store open while forking. A reflector, a judge or a backend is still async, so wrap a
-    blocking function in `asyncio.to_thread`. `current_episode()` gives the async `Episode`.
+    notebook. A forked process lacks that thread, and must open the store itself. A reflector, a
+    judge or a backend is still async, so wrap a blocking function in `asyncio.to_thread`.
+    `current_episode()` gives the async `Episode`.
     """
 
     _target: Calls

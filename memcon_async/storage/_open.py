@@ -1,13 +1,13 @@
 """From a store's address to its database."""
 
-import asyncio
 import os
 import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from memcon_async._thread import WorkThread
 from memcon_async.errors import MissingExtraError, UsageError
 from memcon_async.storage._database import Database
 from memcon_async.storage._sqlite import SqliteDatabase
@@ -56,8 +56,8 @@ def postgres_connection(url: str, *, schema: str) -> "PostgresConnection":
 
 async def _import_driver() -> None:
     if not hasattr(sys.modules.get("psycopg"), "connect"):
-        with ThreadPoolExecutor(1) as thread:  # It takes a tenth of a second.
+        with closing(WorkThread("memcon-import")) as thread:  # It takes a tenth of a second.
             try:
-                await asyncio.wrap_future(thread.submit(import_module, "psycopg"))
+                await thread.run(lambda: import_module("psycopg"))
             except ImportError as error:
                 raise MissingExtraError("A postgresql:// store", "postgres") from error

@@ -5,12 +5,13 @@ import re
 import socket
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar, overload
 
 import anyio
 import psycopg
 
+from memcon_async._thread import WorkThread
 from memcon_async.errors import StoreError, StoreUnavailableError
 from memcon_async.storage._database import StoreFullError, StoreLockedError
 from memcon_async.storage._postgres_session import NoAnswerError, Session
@@ -38,7 +39,7 @@ class PostgresConnection:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.reconnects = True
-        self._thread = ThreadPoolExecutor(1, "memcon-postgres")
+        self._thread = WorkThread("memcon-postgres")
         self._interrupt, self._closer = socket.socketpair()
         self._session: Session | None = None
         self._has_connected = False
@@ -60,9 +61,7 @@ class PostgresConnection:
         """
         if self._closed:
             raise StoreError(f"the connection to {self.address} has been closed")
-        return await asyncio.wrap_future(
-            self._thread.submit(self._call, time.monotonic(), work, then)
-        )
+        return await self._thread.run(partial(self._call, time.monotonic(), work, then))
 
     async def aclose(self) -> None:
         """Interrupt the work in hand, and end the connection and its thread."""
@@ -70,8 +69,8 @@ class PostgresConnection:
             self._closed = True
             self._closer.close()
             with anyio.CancelScope(shield=True):
-                await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._end)))
-            self._thread.shutdown()
+                await asyncio.shield(self._thread.run(self._end))
+            self._thread.close()
 
     def _call(self, asked_at: float, work: Callable[[Session], Any], then: Any) -> Any:
         started_at = time.monotonic()

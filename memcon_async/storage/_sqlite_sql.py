@@ -61,9 +61,7 @@ class SqliteSql:
                 if error_code(error) != sqlite3.SQLITE_BUSY:
                     raise
             if time.monotonic() > deadline or self.closing.is_set():
-                raise StoreLockedError(
-                    f"another process has kept {self._name} to itself for {wait_s:.2g} s"
-                )
+                raise StoreLockedError(f"another process keeps {self._name} to itself")
             time.sleep(0.001)
 
     @contextmanager

@@ -18,6 +18,7 @@ from memcon_async import (
     UsageError,
     current_episode,
 )
+from tests.runtime.helpers import run_script
 
 RUN = {"task": "wash the mug", "steps": [{"action": "rinse", "observation": "ok"}], "success": True}
 
@@ -160,15 +161,97 @@ memcon.begin("wash", id="parent").observe("rinse", "ok")
 """
 
 
-def test_a_thread_that_outlives_the_main_one_is_still_served(path):
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()",
+        "pool = ThreadPoolExecutor(); pool.submit(work).result()",
+        "atexit.register(work); pool = ThreadPoolExecutor(); pool.submit(int)",
+    ],
+    ids=["a thread goes on", "a pool is idle", "an exit handler"],
+)
+def test_steps_are_stored_while_the_interpreter_winds_down(store, ending):
     program = (
-        "import sys, threading, memcon_async as m; memcon = m.MemCon.open_sync(sys.argv[1])\n"
-        "def work(): threading.main_thread().join(); memcon.begin('a', id='z').observe('b', '')\n"
-        "threading.Thread(target=work).start()"
+        "import atexit, sys, threading; from concurrent.futures import ThreadPoolExecutor\n"
+        "import memcon_async; memcon = memcon_async.MemCon.open_sync(sys.argv[1])\n"
+        "def work(): memcon.begin('a', id='z').observe('b', 'long ' * 30_000)\n"
     )
-    subprocess.run([sys.executable, "-c", program, path], check=True, timeout=120)
-    with MemCon.open_sync(path) as memcon:
+    done = run_script(program + ending, store)
+    assert (done.returncode, done.stderr) == (0, "")
+    with MemCon.open_sync(store) as memcon:
         assert memcon.finish("z", success=True).steps == 1
+
+
+FORKING_WHILE_WRITING = """
+import os, signal, sys, threading, warnings
+from memcon_async import MemCon
+
+warnings.simplefilter("ignore", DeprecationWarning)
+memcon, stop = MemCon.open_sync(sys.argv[1]), threading.Event()
+
+def write():
+    while not stop.is_set():
+        memcon.begin("wash").finish(success=True)
+
+def child(wait_for=None):
+    if not os.fork():
+        signal.alarm(20)
+        wait_for and os.read(wait_for, 1)
+        with MemCon.open_sync(sys.argv[1], timeout_s=20) as own:
+            own.remember("from a child")
+        os._exit(0)
+
+(writer := threading.Thread(target=write)).start()
+try:
+    for _ in range(12):
+        child()
+        assert os.wait()[1] == 0
+finally:
+    stop.set()
+writer.join()
+closed, tell = os.pipe()
+child(closed)
+memcon.close()
+os.write(tell, b"x")
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_child_forked_while_its_parent_writes_or_closes_can_open_the_store(path):
+    done = run_script(FORKING_WHILE_WRITING, path)
+    assert (done.returncode, done.stderr) == (0, "")
+    with MemCon.open_sync(path) as memcon:
+        assert memcon.remember("from a child").count == 14
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_child_forked_during_a_long_write_is_told_at_once_what_to_do(path):
+    program = """
+    import os, sys, threading
+    from memcon_async import MemCon, StoreError
+    from memcon_async.storage import _sqlite_thread
+
+    _sqlite_thread._FORK_WAIT_S = 0.05
+    writing, forked = threading.Event(), threading.Event()
+
+    def count(text):  # Rules are counted inside their transaction.
+        writing.set()
+        return forked.wait()
+
+    memcon = MemCon.open_sync(sys.argv[1], count_tokens=count)
+    threading.Thread(target=lambda: memcon.remember("Be brief.", pinned=True)).start()
+    writing.wait()
+    if not os.fork():
+        try:
+            MemCon.open_sync(sys.argv[1])
+        except StoreError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+    forked.set()
+    """
+    assert "fork before opening the store" in run_script(program, path).stdout
 
 
 def test_a_forked_child_is_told_what_to_do_and_exiting_loses_no_step(store):

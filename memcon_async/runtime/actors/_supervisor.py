@@ -7,7 +7,6 @@ since going on from half-changed state could store something wrong.
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from time import perf_counter
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ from typing import Any, TypeVar
 import anyio
 from anyio.abc import TaskGroup
 
+from memcon_async._thread import WorkThread
 from memcon_async.errors import RuntimeClosedError, UsageError
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Supervisor:
         self._thread = threading.get_ident()
         self._slice_ends = 0.0
         # anyio's own worker threads would outlive the runtime.
-        self._worker = ThreadPoolExecutor(1, "memcon")
+        self._worker = WorkThread("memcon")
 
     def require_open(self) -> None:
         """Refuse a user's call that comes too late, or from another thread."""
@@ -81,7 +81,7 @@ class Supervisor:
         """Do some work on text, off the event loop if there is much of it."""
         if characters < _HEAVY_CHARACTERS or not self.running:
             return work()
-        return await asyncio.wrap_future(self._worker.submit(work))
+        return await self._worker.run(work)
 
     async def share_loop(self) -> None:
         """Let other tasks run, once a millisecond. A long job calls this between its steps.
@@ -102,7 +102,7 @@ class Supervisor:
                 on_stop()
 
     async def join(self) -> None:
-        self._worker.shutdown()
+        self._worker.close()
         if self._actors:
             with anyio.CancelScope(shield=True):
                 await asyncio.wait(self._actors)

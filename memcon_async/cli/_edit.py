@@ -84,7 +84,7 @@ def delete(
             return await memcon.delete(id)
 
     scope = run(find())
-    if not yes:
+    if scope and not yes:  # With no scope, only an earlier deletion's last step is left.
         _confirm(f"Delete {id!r} from the scope {scope!r} for good?")
     _report(run(command()), scope, as_json=as_json)
 
@@ -168,6 +168,8 @@ def _confirm(question: str) -> None:
 def _report(deletion: Deletion, scope: str, *, as_json: bool) -> None:
     if as_json:
         print_json({"scope": scope, **dataclasses.asdict(deletion)})
+    elif not scope:
+        say("Nothing has that id now. Took up the last step of an earlier deletion.")
     else:
         say(
             f"Deleted {counted(deletion.memories, 'memory', 'memories')} and "

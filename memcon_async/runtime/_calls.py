@@ -245,7 +245,11 @@ class Calls(Parts):
         return await self._remover.delete(Selection(self._admit(scope), self._person(user)))
 
     async def delete(self, id: str) -> results.Deletion:
-        """Delete one run, insight or episode for good, as `erase` deletes a scope's."""
+        """Delete one run, insight or episode for good, as `erase` deletes a scope's.
+
+        Raises:
+            NotFoundError: Nothing has the id, and no earlier deletion is left to finish.
+        """
         scope = await self._store.read(steering.scope_of, self._admit(id, "id"))
         return await self._remover.delete(Selection(scope, ids=[id]))
 

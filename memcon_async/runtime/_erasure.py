@@ -12,6 +12,7 @@ from typing import Any
 
 import anyio
 
+from memcon_async.errors import StoreError
 from memcon_async.records.results import Deletion
 from memcon_async.runtime.journal.followers import Follower, reach_all
 from memcon_async.runtime.journal.store import Store
@@ -31,6 +32,8 @@ _OTHERS_DELETE_S = 3.0
 _NOTICE_S = 0.3
 """Other processes follow the journal this closely, so they have dropped the text by then."""
 _ABANDONED_AFTER_S = 60.0
+_SCRUB_AGAIN_S = 600.0
+"""A scrub that another program's reading holds up slows every writer, so it is seldom retried."""
 _ROWS_A_PART = 64
 _KEPT = "until then the store keeps the ids or the scope's name for it"
 _NOT_OPEN = f"not open here; it deletes its copy when it next runs, and {_KEPT}"
@@ -41,6 +44,7 @@ _BEHIND = f"down or behind; it deletes its copy on catching up, and {_KEPT}"
 class Eraser:
     _store: Store
     _followers: Sequence[Follower]
+    _scrubbed_at: float = 0.0
 
     async def delete(self, selection: Selection) -> Deletion:
         """Delete the selection and its traces in the store. `clear` then does the rest."""
@@ -71,7 +75,7 @@ class Eraser:
         left |= dict.fromkeys(failing, _BEHIND)
         await self._release(float("inf"), scope)
         unreached = [f"backend {name}: {why}" for name, why in left.items() if why]
-        if remains := await store.database.scrub():
+        if remains := await self._scrub():
             unreached.append(remains)
         return tuple(unreached)
 
@@ -80,8 +84,20 @@ class Eraser:
         before = time.time() - _ABANDONED_AFTER_S
         for scope in await self._store.read(traces.scopes, before):
             await self._sweep(scope)
-        if await self._release(before):
-            await self._store.database.scrub()
+        overdue = 0 < await self._store.read(traces.scrub_owed) < before
+        rested = time.time() > self._scrubbed_at + _SCRUB_AGAIN_S
+        if await self._release(before) or (overdue and rested):
+            await self._scrub()
+
+    async def _scrub(self) -> str | None:
+        """Clear the store's files, and say what remains in them."""
+        owed, self._scrubbed_at = await self._store.read(traces.scrub_owed), time.time()
+        try:
+            remains = await self._store.database.scrub()
+        except StoreError as error:
+            return f"deleted text is still in the SQLite file or its log, so try again: {error}"
+        await self._store.write_part(partial(traces.scrubbed, owed=owed))
+        return remains
 
     async def _delete_rows(self, selection: Selection) -> deletion.Progress:
         progress = deletion.Progress()

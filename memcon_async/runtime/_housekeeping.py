@@ -173,6 +173,7 @@ class Housekeeper:
         if self._judge:  # A verdict that has been paid for is worth a short wait.
             with anyio.move_on_after(_BACKEND_DRAIN_S):
                 await self._judge.idle()
+            await self._judge.hand_back()
         await self._episodes.drain()
         with anyio.move_on_after(_BACKEND_DRAIN_S):
             await self._upkeep.idle()

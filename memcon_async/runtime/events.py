@@ -85,6 +85,8 @@ class Event:
             Fields: episode_id scope verdict duration_ms
         judgement.failed (warning): It raised or timed out.
             Fields: episode_id scope error
+        judgement.abandoned (warning): It has failed ten times on this run, which stays unrated.
+            Fields: episode_id scope
         rules.omitted (warning): Some pinned rules did not fit this process's `token_budget`.
             Fields: scope count
         backend.synced (info): A backend took in a page of the journal.

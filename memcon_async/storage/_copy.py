@@ -26,6 +26,7 @@ TABLES = {
     "deletions": ("seq", "length(names)"),
     "followers": ("backend, holder", "0"),
     "refused": ("backend, seq", "0"),
+    "judging": ("seq", "0"),
     "head": ("store_id", "0"),
 }
 """Each table's key, which is its first columns, and a row's size."""

@@ -70,6 +70,6 @@ class Database(Protocol):
         """Return when another process may have committed, and at least once a second if so."""
 
     async def scrub(self) -> str | None:
-        """Clear deleted text from the database's files, and say what remains, if anything does."""
+        """Clear deleted text from the database's files, or raise. Say what it can never clear."""
 
     async def aclose(self) -> None: ...

@@ -2,19 +2,24 @@
 
 Each leaves the store consistent, and an entry that names what went, for the backends. A row in
 `deletions` stands for that entry until `_traces` has taken those names out of the journal too.
+
+The rows of an unfinished import go as well, as nothing tells one that was killed from one that is
+slow. If it is alive, it finds them missing and stores nothing.
 """
 
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memcon_async.records import PINNED
-from memcon_async.records.stored import tombstone
+from memcon_async.records.stored import loads, tombstone
 from memcon_async.storage._journal import Transaction, marks
 from memcon_async.storage._memories import Person
 from memcon_async.storage._snapshot_parts import discard
+from memcon_async.storage._staging import ROWS_A_PART
+from memcon_async.storage._traces import owe_scrub
 
 _ROWS_AT_ONCE = 16
 _MOST_IDS = 512
@@ -43,14 +48,18 @@ class Selection:
             return f"scope = ? AND {self.person.owns}{no_rule}", (self.scope, self.person.name)
         if self.everything:
             return "scope = ?", (self.scope,)
-        if table == "staged":
-            return "1 = 0", ()
         if self.ids is not None:
-            return f"scope = ? AND id IN ({marks(self.ids)})", (self.scope, *self.ids)
+            named = f"id IN ({marks(self.ids)})"
+            if table == "staged":  # A record without an id gets another in each import.
+                alike = f"digest IN (SELECT digest FROM memories WHERE {named})"
+                return f"scope = ? AND ({named} OR {alike})", (self.scope, *self.ids, *self.ids)
+            return f"scope = ? AND {named}", (self.scope, *self.ids)
+        old = f"created_at < ?{no_rule}"
+        if table == "staged":
+            return f"scope = ? AND {old}", (self.scope, self.before)
         same_id = "FROM {} other WHERE other.id = {}.id"
         if table == "memories":  # An open episode is left to finish or expire.
             spared = f"SELECT 1 {same_id.format('episodes', table)} AND status = 'open'"
-            old = f"created_at < ? AND seq <= (SELECT seq FROM head){no_rule}"
         else:
             spared = f"SELECT 1 {same_id.format('memories', table)}"
             old = "status IN ('abandoned', 'expired') AND started_at < ?"
@@ -72,16 +81,25 @@ class Progress:
     done: bool = False
 
 
+@dataclass(slots=True)
+class _Gone:
+    """The ids that one part has deleted, and a position up to which no entry names them."""
+
+    since: int
+    ids: list[str] = field(default_factory=list)
+
+
 def delete(txn: Transaction, selection: Selection, progress: Progress) -> Progress:
     """Delete some of the selection. Call until it is done: the last part finds nothing left."""
-    ids: list[str] = []
+    gone = _Gone(txn.seq)
+    kinds = [_some_memories, _some_episodes]
+    # A memory's copies are found through it, so they go first. Any other search is made once, last.
+    kinds.insert(0 if selection.ids else len(kinds), _some_unpublished)
     stop_at = time.perf_counter() + _PART_S
-    while not progress.done and len(ids) < _MOST_IDS and time.perf_counter() < stop_at:
-        progress = (
-            _some_memories(txn, selection, progress, ids)
-            or _some_episodes(txn, selection, progress, ids)
-            or replace(progress, done=not _some_staged(txn, selection))
-        )
+    while not progress.done and len(gone.ids) < _MOST_IDS and time.perf_counter() < stop_at:
+        tried = (some(txn, selection, progress, gone) for some in kinds)
+        progress = next(filter(None, tried), replace(progress, done=True))
+    owe_scrub(txn)
     scope = selection.scope
     if progress.done and selection.everything:
         seq = txn.append(
@@ -91,8 +109,8 @@ def delete(txn: Transaction, selection: Selection, progress: Progress) -> Progre
             moved = f"{tombstone(scope)}/{seq}"
             txn.sql.queue(f"UPDATE {table} SET scope = ? WHERE scope = ?", moved, scope)
         _pend(txn, scope, seq)
-    elif ids:
-        _pend(txn, scope, txn.append("prune", scope, data={"ids": ids}))
+    elif gone.ids:
+        _pend(txn, scope, txn.append("prune", scope, data={"ids": gone.ids, "since": gone.since}))
     if progress.done and selection.person:
         txn.append("erase_user", tombstone(scope, selection.person.name))
     return progress
@@ -105,7 +123,7 @@ def _pend(txn: Transaction, scope: str, seq: int) -> None:
 
 
 def _some_memories(
-    txn: Transaction, selection: Selection, progress: Progress, ids: list[str]
+    txn: Transaction, selection: Selection, progress: Progress, gone: _Gone
 ) -> Progress | None:
     sql, (where, values), upto = txn.sql, selection.where("memories"), None
     if selection.before is not None or (selection.person and selection.person.unnamed):
@@ -116,50 +134,55 @@ def _some_memories(
         for (upto,) in sql.rows(window, selection.scope, progress.after, _ROWS_LOOKED_AT):
             where, values = f"{where} AND seq <= ?", (*values, upto)
     rows = sql.rows(
-        f"SELECT seq, id FROM memories WHERE {where} AND seq > ? ORDER BY seq LIMIT ?",
-        *(*values, progress.after, _ROWS_AT_ONCE),
+        f"SELECT seq, id FROM memories WHERE {where} AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
+        *(*values, progress.after, txn.seq, _ROWS_AT_ONCE),
     )
     if not rows:  # The cursor stays below the head, where the next finish will be.
         return replace(progress, after=upto) if upto and upto <= txn.seq else None
     found = [id for _, id in rows]
-    published = [(seq, id) for seq, id in rows if seq <= txn.seq]
-    sql.many("DELETE FROM journal WHERE seq = ?", [(seq,) for seq, _ in rows if seq > txn.seq])
     sql.run(f"DELETE FROM memories WHERE id IN ({marks(found)})", *found)
-    voided = _delete_episodes(txn, selection.scope, found)
-    ids += [id for _, id in published]
-    after = published[-1][0] if published else progress.after
-    return Progress(progress.memories + len(published), progress.episodes + voided, after)
+    voided = _delete_episodes(txn, selection.scope, found, gone)
+    gone.since = min(gone.since, rows[0][0] - 1)
+    return Progress(progress.memories + len(rows), progress.episodes + voided, rows[-1][0])
 
 
 def _some_episodes(
-    txn: Transaction, selection: Selection, progress: Progress, ids: list[str]
+    txn: Transaction, selection: Selection, progress: Progress, gone: _Gone
 ) -> Progress | None:
     where, values = selection.where("episodes")
     rows = txn.sql.rows(f"SELECT id FROM episodes WHERE {where} LIMIT ?", *values, _ROWS_AT_ONCE)
     if not (found := [id for (id,) in rows]):
         return None
-    voided = _delete_episodes(txn, selection.scope, found)
-    ids += found
+    voided = _delete_episodes(txn, selection.scope, found, gone)
     counted = voided if selection.before is None else len(found)
     return replace(progress, episodes=progress.episodes + counted)
 
 
-def _some_staged(txn: Transaction, selection: Selection) -> bool:
-    where, values = selection.where("staged")
-    rows = txn.sql.rows(
-        f"SELECT batch, n FROM staged WHERE {where} LIMIT ?", *values, _ROWS_AT_ONCE
-    )
-    txn.sql.many("DELETE FROM staged WHERE batch = ? AND n = ?", rows)
-    return bool(rows)
+def _some_unpublished(
+    txn: Transaction, selection: Selection, progress: Progress, gone: _Gone
+) -> Progress | None:
+    """Delete an import's staged rows, and those that it has put beyond the journal's head."""
+    sql, (where, values) = txn.sql, selection.where("staged")
+    some = f"{where} LIMIT {ROWS_A_PART}"
+    staged = sql.rows(f"SELECT batch, n FROM staged WHERE {some}", *values)
+    ahead = sql.rows(f"SELECT seq FROM memories WHERE seq > ? AND {some}", txn.seq, *values)
+    sql.many("DELETE FROM staged WHERE batch = ? AND n = ?", staged)
+    for table in ("memories", "journal"):
+        sql.many(f"DELETE FROM {table} WHERE seq = ?", ahead)
+    return progress if staged or ahead else None
 
 
-def _delete_episodes(txn: Transaction, scope: str, ids: Sequence[str]) -> int:
+def _delete_episodes(txn: Transaction, scope: str, ids: Sequence[str], gone: _Gone) -> int:
     """Delete the episodes with their logs, and return how many were open."""
-    rows = txn.sql.rows(f"SELECT number, id, status FROM episodes WHERE id IN ({marks(ids)})", *ids)
-    numbers = [(number,) for number, _, _ in rows]
+    rows = txn.sql.rows(
+        f"SELECT number, id, status, spec FROM episodes WHERE id IN ({marks(ids)})", *ids
+    )
+    gone.ids += ids
+    gone.since = min([gone.since, *(loads(spec).get("since", 0) for *_, spec in rows)])
+    numbers = [(number,) for number, *_ in rows]
     txn.sql.many("DELETE FROM chunks WHERE episode = ?", numbers)
     txn.sql.many("DELETE FROM episodes WHERE number = ?", numbers)
-    voided = [id for _, id, status in rows if status == "open"]
+    voided = [id for _, id, status, _ in rows if status == "open"]
     for id in voided:
         txn.append("end", scope, id, {"status": "erased"})
     return len(voided)

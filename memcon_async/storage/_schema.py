@@ -2,7 +2,7 @@
 
 | table | holds |
 |---|---|
-| `head` | the store's id and its counters |
+| `head` | the store's id, its counters, and the time of a deletion that its files may still hold |
 | `journal` | every finish, revision, addition, archiving and deletion, in commit order |
 | `episodes` | each episode's task, status and expiry |
 | `chunks` | the steps and decisions of episodes that are open, expired or abandoned |
@@ -12,6 +12,7 @@
 | `followers`, `refused`, `backends` | the backends' copies, their progress and what they lack |
 | `snapshots` | the policy and each scope's index, which can be rebuilt from the journal |
 | `revisions` | where the latest outcome of each revised episode is |
+| `judging` | the runs that the judge has in hand, or is to be given again |
 | `totals`, `reflections` | counts |
 """
 
@@ -101,6 +102,11 @@ MIGRATIONS = [
     DELETE FROM snapshots
     """,
     """
+    ALTER TABLE head ADD COLUMN unscrubbed_at DOUBLE PRECISION;
+    CREATE TABLE judging (
+        seq {key}, tries INTEGER NOT NULL, due_at DOUBLE PRECISION NOT NULL,
+        failed_at DOUBLE PRECISION
+    );
     DELETE FROM snapshots
     """,
 ]
@@ -123,4 +129,4 @@ def migrate(sql: Sql, found: int, *, key: str) -> None:
         summarise_again(sql)
         bury_erased_scopes(sql)
     if not found:
-        sql.run("INSERT INTO head VALUES (?, 0, 0, 0)", uuid.uuid4().hex)
+        sql.run("INSERT INTO head VALUES (?, 0, 0, 0, NULL)", uuid.uuid4().hex)

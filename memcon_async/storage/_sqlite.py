@@ -113,16 +113,13 @@ class SqliteDatabase:
     async def scrub(self) -> str | None:
         if self._files is None:
             return None
-        try:
-            async with self._scrubbing:
-                if self._scrubber is None:
-                    self.check()
-                    # With a connection and locks of its own, it takes turns with our writer.
-                    files = self._open_files()
-                    self._scrubber = await self._connect(wait_s=0.002), files
-                await self._call(self._scrubber[0], scrub, self._scrubber[1])
-        except StoreError as error:
-            return f"deleted text is still in the SQLite file or its log, so try again: {error}"
+        async with self._scrubbing:
+            if self._scrubber is None:
+                self.check()
+                # With a connection and locks of its own, it takes turns with our writer.
+                files = self._open_files()
+                self._scrubber = await self._connect(wait_s=0.002), files
+            await self._call(self._scrubber[0], scrub, self._scrubber[1])
         return None
 
     async def aclose(self) -> None:
@@ -261,7 +258,8 @@ class SqliteDatabase:
         sql.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _upgrade_copy(self, sql: SqliteSql, uri: str | None) -> None:
-        with closing(sqlite3.connect(uri or self._address, LOCK_WAIT_S, uri=bool(uri))) as source:
+        address = uri or self._address
+        with closing(sqlite3.connect(address, timeout=LOCK_WAIT_S, uri=bool(uri))) as source:
             _set_up(source, uri)
             source.backup(sql.connection)
         sql.transaction(self._upgrade)
@@ -269,6 +267,7 @@ class SqliteDatabase:
 
 def _set_up(connection: sqlite3.Connection, uri: str | None) -> None:
     connection.execute("PRAGMA secure_delete = ON")
+    connection.execute("PRAGMA fullfsync = ON")  # A plain fsync on macOS stops at the disk's cache.
     if uri and uri.endswith("-none"):
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # The log's index is then in memory.
 

@@ -7,6 +7,7 @@ writers wait while it rewrites the file. Nothing reads those bytes, so we zero t
 
 import os
 import struct
+import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -43,13 +44,21 @@ def scrub(sql: SqliteSql) -> None:
             if sql.closing.is_set():
                 raise StoreUnavailableError("the store was closed first")
             _zero_unallocated(descriptor, first, _PAGES_A_READ)
-        os.fsync(descriptor)
+        _sync(descriptor)
         _empty_log(sql, files, descriptor)
-        os.fsync(descriptor)
+        _sync(descriptor)
     except OSError as error:
         raise StoreUnavailableError(f"the disk failed ({error})") from error
     finally:
         files.thaw()
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There it stops at the disk's cache.
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def _empty_log(sql: SqliteSql, files: StoreFiles, descriptor: int | None) -> None:

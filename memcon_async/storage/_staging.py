@@ -136,7 +136,7 @@ def publish(txn: Transaction, batch: Batch) -> Batch:
 
 def _erased(batch: Batch) -> StoreError:
     return StoreError(
-        f"records of the scope {batch.scope!r} were erased during the import: nothing was imported"
+        f"records of the scope {batch.scope!r} were deleted during the import: nothing was imported"
     )
 
 

@@ -9,6 +9,7 @@ from memcon_async.records.stored import Row, loads, memory_from
 from memcon_async.storage import _memories as memories
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import PUBLISHED, Transaction
+from memcon_async.storage._traces import scope_deleted_from
 
 CheckRules = Callable[[Sequence[Memory]], None]
 """Raises if a scope's rules would be too many."""
@@ -31,15 +32,14 @@ def find(sql: Sql, id: str) -> Memory | None:
 
 
 def scope_of(sql: Sql, id: str) -> str:
-    """Return the scope of a memory or an episode."""
-    rows = sql.rows(
-        "SELECT scope FROM memories WHERE id = ? UNION SELECT scope FROM episodes WHERE id = ?",
-        *(id, id),
-    )
-    if not rows:
+    """Return the scope in which `delete` has something to do for a memory or an episode."""
+    for table in ("memories", "episodes", "staged"):
+        for (found,) in sql.rows(f"SELECT scope FROM {table} WHERE id = ? LIMIT 1", id):
+            return str(found)
+    if id.startswith(PLAN_PREFIX) or (scope := scope_deleted_from(sql, id)) is None:
         plan = ": a plan is only retired, or deleted with its runs" * id.startswith(PLAN_PREFIX)
         raise NotFoundError(f"no memory or episode of this store's has the id {id!r}{plan}")
-    return str(rows[0][0])
+    return scope
 
 
 def remember(

@@ -34,6 +34,7 @@ class Traces:
     Attributes:
         gone: The position of each id's deletion. A later entry about that id is a newcomer's.
         erased: The position at which the whole scope was erased, or 0.
+        since: No entry up to this position names anything that they deleted.
         names: Those that no remaining episode has, as far as that has been found out.
     """
 
@@ -43,6 +44,7 @@ class Traces:
     gone: Mapping[str, int]
     erased: int
     names: frozenset[str]
+    since: int = 0
 
     def alias(self, name: str) -> str:
         if _ALIAS.fullmatch(name):
@@ -94,7 +96,20 @@ def load(sql: Sql, scope: str) -> Traces | None:
     gone = {id: seq for seq, *_, data in rows for id in loads(data).get("ids", ())}
     erased = max((seq for seq, *_, kind, _ in rows if kind == "erase"), default=0)
     names = frozenset(name for row in rows for name in loads(row[2]))
-    return Traces(scope, [row[0] for row in rows], rows[0][1], gone, erased, names)
+    since = min(loads(data).get("since", 0) for *_, data in rows)
+    return Traces(scope, [row[0] for row in rows], rows[0][1], gone, erased, names, since)
+
+
+def scope_deleted_from(sql: Sql, id: str) -> str | None:
+    """Return the scope of an id whose deletion is unfinished, or `None` if there is none.
+
+    The last step clears the store's files of the id itself, so by then any id gives `SHARED`.
+    """
+    pending = "SELECT d.scope, data FROM deletions d JOIN journal j ON j.seq = d.seq"
+    for scope, data in sql.rows(pending):
+        if id in loads(data).get("ids", ()):
+            return str(scope)
+    return SHARED if scrub_owed(sql) else None
 
 
 def insights(sql: Sql, traces: Traces, after: int) -> Found:
@@ -127,7 +142,7 @@ def entries(sql: Sql, traces: Traces, after: int) -> Found:
     rows = sql.rows(
         "SELECT seq, subject, data FROM journal WHERE scope = ? AND seq > ? "
         "AND seq <= (SELECT seq FROM head) ORDER BY seq LIMIT ?",
-        *(traces.scope, after, PAGE),
+        *(traces.scope, max(after, traces.since), PAGE),
     )
     found, names = [], set[str]()
     for seq, subject, encoded in rows:
@@ -209,6 +224,7 @@ def swept(txn: Transaction, traces: Traces) -> None:
     """Note that only the deletions' own entries still have names. Have the policy lose them too."""
     done = [(seq,) for seq in traces.deletions]
     txn.sql.many("UPDATE deletions SET swept = 1, names = '[]' WHERE seq = ?", done)
+    owe_scrub(txn)
     if traces.names:
         txn.sql.queue("DELETE FROM snapshots WHERE scope = ? AND name LIKE ?", SHARED, "policy/%")
         txn.append("relearn", SHARED)
@@ -233,7 +249,22 @@ def release(txn: Transaction, before: float, scope: str | None) -> bool:
         data |= {key: None for key in ("scope", "ids") if key in data}
         txn.sql.queue("UPDATE journal SET data = ? WHERE seq = ?", dumps(data), seq)
         txn.sql.queue("DELETE FROM deletions WHERE seq = ?", seq)
+    owe_scrub(txn)
     return bool(seqs)
+
+
+def owe_scrub(txn: Transaction) -> None:
+    """Note that the store's files may hold what this transaction takes out of its rows."""
+    txn.sql.queue("UPDATE head SET unscrubbed_at = ?", txn.now)
+
+
+def scrub_owed(sql: Sql) -> float:
+    """Return when that was last noted, or 0 if the files have been scrubbed since."""
+    return float(sql.rows("SELECT unscrubbed_at FROM head")[0][0] or 0)
+
+
+def scrubbed(txn: Transaction, owed: float) -> None:
+    txn.sql.queue("UPDATE head SET unscrubbed_at = NULL WHERE unscrubbed_at = ?", owed)
 
 
 def last_pending(sql: Sql, scope: str) -> int:

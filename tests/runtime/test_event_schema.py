@@ -159,7 +159,8 @@ async def buggy_policy(seen):
         await next_event(events, "runtime.failed")
 
 
-async def test_the_tables_are_the_events_that_are_emitted(caplog):
+async def test_the_tables_are_the_events_that_are_emitted(caplog, monkeypatch):
+    monkeypatch.setattr("memcon_async.storage._judging._MOST_TRIES", 1)
     caplog.set_level(logging.INFO, "memcon_async")
     seen = []
     for scenario in (

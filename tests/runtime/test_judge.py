@@ -8,6 +8,7 @@ from memcon_async.memory import transcript
 from memcon_async.records import Turn
 from memcon_async.runtime.scopes.judge import _verdict
 from tests.runtime.helpers import exported, next_event, play
+from tests.storage.helpers import rows, write
 
 
 class Model:
@@ -141,7 +142,60 @@ async def test_a_model_that_keeps_failing_is_rested_and_the_rest_wait_for_it(pat
         assert ((await memcon.health()).ok, (await memcon.stats()).episodes_unrated) == (True, 20)
     async with MemCon.open(path, judge=Model()) as memcon:
         await memcon.sync()
-        assert 9 <= (await memcon.stats()).episodes_judged <= 12
+        assert (await memcon.stats()).episodes_judged == 20
+
+
+async def test_a_failed_call_is_made_again_after_a_pause(store):
+    replies = [OSError("429"), "SUCCESS"]
+
+    async def limited(prompt):
+        if isinstance(reply := replies.pop(0), Exception):
+            raise reply
+        return reply
+
+    async with MemCon.open(store, judge=limited) as memcon, memcon.events() as events:
+        await play(memcon, "dry", "wipe", success=None)
+        await next_event(events, "judgement.completed")
+        await memcon.sync()
+        assert (await memcon.stats()).episodes_judged == 1
+    assert await rows(store, "SELECT * FROM judging") == []
+
+
+@pytest.mark.parametrize("killed", [False, True])
+async def test_calls_that_a_close_or_a_kill_cut_short_are_made_again(store, monkeypatch, killed):
+    monkeypatch.setattr("memcon_async.runtime._housekeeping._BACKEND_DRAIN_S", 0.05)
+    stuck, working = Model(), Model()
+    stuck.gate = anyio.Event()
+    async with MemCon.open(store, judge=stuck) as memcon:
+        if killed:
+            memcon._judge.hand_back = anyio.lowlevel.checkpoint
+        for n in range(6):
+            await play(memcon, f"dry {n}", "wipe", success=None)
+        while len(stuck.prompts) < 4:
+            await anyio.sleep(0.01)
+    async with MemCon.open(store, judge=working) as memcon:
+        await memcon.sync()
+        if killed:
+            assert len(working.prompts) == 2
+            await write(store, lambda sql: sql.run("UPDATE judging SET due_at = due_at - 151"))
+            await memcon.sync()
+        assert (await memcon.stats()).episodes_judged == len(working.prompts) == 6
+
+
+async def test_a_run_that_the_model_always_fails_on_is_tried_ten_times(path, caplog):
+    calls = []
+
+    async def broken(prompt):
+        calls.append(prompt)
+        raise OSError
+
+    for visit in range(12):
+        async with MemCon.open(path, judge=broken) as memcon:
+            if not visit:
+                await play(memcon, "dry", "wipe", success=None)
+            await memcon.sync()
+    assert len(calls) == 10
+    assert caplog.text.count("judgement.abandoned") == 1
 
 
 @pytest.mark.parametrize(

@@ -190,6 +190,7 @@ async def test_no_deleted_text_outlives_a_scrub_beside_a_busy_writer(path, locks
     done = threading.Event()
     writing = asyncio.create_task(keep_writing())
     assert await database.scrub() is None
+    assert await database.write(lambda sql: sql.rows("PRAGMA fullfsync")) == [(1,)]
     done.set()
     await writing
     kept = await other.read(notes)

@@ -1,7 +1,8 @@
 """The optional judge: an LLM rates unrated runs, in the background.
 
 - It follows the journal from a position that all processes share. A run is claimed by moving that
-  on, so each is put to a model once, and none is missed while no judge is running.
+  on, so each is answered for once, and none is missed while no judge is running.
+- A run whose call fails or is cut short is claimed again later, by any process.
 - An episode that expired, was judged and then went on is judged again when it ends.
 - The model sees a run whole, as it could not tell otherwise. Of its reply only a verdict is kept.
 - A model that keeps failing is rested, so that an outage does not use up the waiting runs.
@@ -18,7 +19,7 @@ from typing import Any
 import anyio
 
 from memcon_async.backends import Link
-from memcon_async.errors import MemConError, StoreError
+from memcon_async.errors import EpisodeClosedError, NotFoundError, StoreError, UsageError
 from memcon_async.memory import transcript, without_reasoning
 from memcon_async.records.episodes import Rating
 from memcon_async.records.stored import StoredRun
@@ -29,6 +30,8 @@ from memcon_async.storage import judging
 
 _WORKERS = 4
 _TIMEOUT_S = 120.0
+_LEASE_S = _TIMEOUT_S + 30
+_POLL_S = 1.0
 _FAILURES_TO_REST = 8
 _REST_S = 60.0
 _PROMPT_CHARACTERS = 12_000
@@ -68,12 +71,15 @@ class Judge:
     def __post_init__(self) -> None:
         self._position = self._failures = 0
         self._claiming = anyio.Lock()
-        self._busy: set[anyio.Event] = set()
+        self._busy: dict[anyio.Event, int] = {}
+        """The calls in hand, each with its run's position."""
         self._rest_until = 0.0
+        self._opened_at = time.time()
 
     async def run(self) -> None:
         while True:
-            await self._store.passed(self._position)
+            with anyio.move_on_after(_POLL_S):
+                await self._store.passed(self._position)
             await anyio.sleep_until(self._rest_until)
             try:
                 await self._dispatch()
@@ -87,44 +93,57 @@ class Judge:
         while self._busy:
             await next(iter(self._busy)).wait()
 
+    async def hand_back(self) -> None:
+        """Leave the runs that are still in hand to the next judge."""
+        with suppress(StoreError):  # Their claims run out by themselves.
+            for seq in list(self._busy.values()):
+                await self._store.write(partial(judging.hand_back, seq=seq), durable=False)
+
     async def _dispatch(self) -> None:
         """Claim each waiting run as a worker comes free for it."""
         async with self._claiming:
-            upto = self._store.cursor
-            while self._position < upto and anyio.current_time() >= self._rest_until:
+            upto, now = self._store.cursor, time.time()
+            while anyio.current_time() >= self._rest_until:
                 if self._supervisor.closing:
                     self._position = upto
-                elif len(self._busy) == _WORKERS:
+                    return
+                if len(self._busy) == _WORKERS:
                     with anyio.move_on_after(0.05):
                         await next(iter(self._busy)).wait()
-                elif id := await self._claim(upto):
-                    done = anyio.Event()
-                    self._supervisor.spawn(partial(self._work, id, done))
-                    self._busy.add(done)
+                elif self._position < upto:
+                    seq, id = await self._store.read(judging.next_waiting, self._position, upto)
+                    if id:
+                        await self._claim(seq, id)
+                    self._position = seq
+                elif due := await self._store.read(judging.next_due, now, self._opened_at):
+                    await self._claim(*due)
+                else:
+                    return
 
-    async def _claim(self, upto: int) -> str | None:
-        seq, id = await self._store.read(judging.next_waiting, self._position, upto)
-        if id and not await self._store.write(partial(judging.claim, seq=seq), durable=False):
-            id = None
-        self._position = seq
-        return id
+    async def _claim(self, seq: int, id: str) -> None:
+        claim = partial(judging.claim, seq=seq, opened_at=self._opened_at, lease_s=_LEASE_S)
+        if await self._store.write(claim, durable=False):
+            done = anyio.Event()
+            self._supervisor.spawn(partial(self._work, seq, id, done))
+            self._busy[done] = seq
 
-    async def _work(self, id: str, done: anyio.Event) -> None:
+    async def _work(self, seq: int, id: str, done: anyio.Event) -> None:
         try:
-            with suppress(MemConError):  # It was deleted, or taken up again.
+            with suppress(StoreError):  # Its claim runs out, and it comes round again.
                 run = await self._store.read(judging.waiting_run, id)
-                verdict = await self._ask(run) if run else None
-                # The conversation may have gone on while the model was reading it.
-                if verdict is not None and run == await self._store.read(judging.waiting_run, id):
-                    await self._rate(id, Rating(verdict, judged=True))
+                failed = run is not None and not await self._judge(run)
+                release = partial(judging.release, seq=seq, failed=failed)
+                if not await self._store.write(release, durable=False) and run and failed:
+                    self._events.warn("judgement.abandoned", episode_id=id, scope=run.scope)
         finally:
-            self._busy.remove(done)
+            del self._busy[done]
             done.set()
 
-    async def _ask(self, run: StoredRun) -> bool | None:
+    async def _judge(self, run: StoredRun) -> bool:
+        """Commit the model's verdict, if it has one. Return `False` if it gave no answer."""
         record = await self._supervisor.compute(len(run.body), partial(_record, run))
         if record is None:
-            return None
+            return True
         start = time.perf_counter()
         fields: dict[str, Any] = {"episode_id": run.id, "scope": run.scope}
         try:
@@ -135,12 +154,16 @@ class Judge:
             if self._failures >= _FAILURES_TO_REST:
                 self._rest_until = anyio.current_time() + _REST_S
             self._events.warn("judgement.failed", error=type(error).__name__, **fields)
-            return None
+            return False
         self._failures = 0
         self._events.info(
             "judgement.completed", **fields, verdict=verdict, duration_ms=since(start)
         )
-        return verdict
+        # The conversation may have gone on while the model was reading it, or been deleted.
+        if verdict is not None and run == await self._store.read(judging.waiting_run, run.id):
+            with suppress(EpisodeClosedError, NotFoundError, UsageError):
+                await self._rate(run.id, Rating(verdict, judged=True))
+        return True
 
 
 def _record(run: StoredRun) -> str | None:

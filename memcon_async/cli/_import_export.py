@@ -2,40 +2,35 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from memcon_async import MemCon, UsageError
 from memcon_async.cli._arguments import AsJson, Scope, Store, User, chosen_scope
-from memcon_async.cli._log_file import LogFile, OutcomesFile, open_log
+from memcon_async.cli._log_file import Files, OutcomesFile, Score, SkipBad, open_log
 from memcon_async.cli._output import errors, print_json, reading, run, say
 from memcon_async.cli._words import counted, whose
-
-_RECORDS_A_LINE = 10_000
 
 
 def import_(
     store: Store,
-    file: Annotated[
-        str, typer.Argument(help="JSON Lines or one JSON array; - for standard input.")
-    ],
+    files: Files,
     scope: Scope = "default",
     user: Annotated[str | None, typer.Option(help="The user of records that name none.")] = None,
     outcomes: OutcomesFile = None,
+    score: Score = None,
+    skip_bad: SkipBad = False,
     as_json: AsJson = False,
 ) -> None:
-    """Store past runs from chats, traces, step lists or an export: all of them, or none."""
+    """Store past runs from chats, coding sessions, traces or an export: all, or none."""
 
     async def command() -> None:
         chosen_scope(scope, all_scopes=False)
         try:
-            with open_log(file, outcomes) as log:
+            with open_log(files, outcomes, score, skip_bad=skip_bad) as log:
                 async with MemCon.open(store, policy="fixed:noop", user=user) as memcon:
-                    added = await _import(memcon, log, scope)
+                    added = await memcon.import_episodes(log, scope=scope)
         except UsageError as error:
             raise UsageError(f"{error}. Nothing was imported.") from None
         known = log.records - added
@@ -50,29 +45,6 @@ def import_(
             say(note)
 
     run(command())
-
-
-async def _import(memcon: MemCon, log: LogFile, scope: str) -> int:
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    bar = Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-    )
-    task = bar.add_task("Reading", total=log.size)
-
-    def watched() -> Iterator[Any]:
-        for number, record in enumerate(log, 1):
-            yield record
-            bar.update(task, completed=log.position, description=f"Read {number:,}")
-            if bar.disable and number % _RECORDS_A_LINE == 0:
-                errors.print(f"Read {number:,} records")
-        bar.add_task("Storing and indexing", total=None)
-
-    with nullcontext() if bar.disable else bar:
-        return await memcon.import_episodes(watched(), scope=scope)
 
 
 def export(

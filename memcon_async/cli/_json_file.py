@@ -7,7 +7,7 @@ and RapidJSON give no line numbers, and refuse or alter the half of an emoji tha
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from memcon_async import UsageError, limits
@@ -20,17 +20,24 @@ _CONTENT = re.compile(r"[^\s\ufeff]")  # Joining files leaves byte-order marks b
 _decode = json.JSONDecoder().raw_decode
 
 
+class _InvalidError(UsageError):
+    """A record is not JSON. The next line may be."""
+
+
 class JsonFile:
     """An iterator's worth of records. A fault in the file is a `UsageError` that names its line.
+
+    Args:
+        skip: Is told of each line of JSON Lines that is not JSON, in place of that error.
 
     Attributes:
         line: Where the latest record begins.
         position: How many bytes have been read.
     """
 
-    def __init__(self, source: IO[bytes]) -> None:
+    def __init__(self, source: IO[bytes], skip: Callable[[str], None] | None = None) -> None:
         self.line = 1
-        self._source = source
+        self._source, self._skip = source, skip
         start = source.read(4)
         self.position = len(start)
         self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
@@ -48,9 +55,23 @@ class JsonFile:
         while character := self._peek():
             if character == "[":
                 yield from self._array()
-            else:
-                self._begin()
+                continue
+            self._begin()
+            try:
                 yield self._value()
+            except _InvalidError as error:
+                if not self._skip:
+                    raise
+                self._skip(str(error))
+                self._resume()
+
+    def _resume(self) -> None:
+        """Move to the next line that begins an object. The inner lines of a record are indented."""
+        while (found := self._window.find("\n{", self._at)) < 0:
+            self._advance(max(self._at, len(self._window) - 1))
+            if not self._fill():
+                return self._advance(len(self._window))
+        return self._advance(found + 1)
 
     def _array(self) -> Iterator[Any]:
         """Yield an array's records. One that begins with a message is itself a record: a chat."""
@@ -140,11 +161,12 @@ class JsonFile:
         return bool(block)
 
     def _invalid(self, message: str, position: int) -> UsageError:
-        self._advance(position)
-        where = f"line {self._at_line}, " * (self._at_line != self.line)
-        return UsageError(
+        breaks = self._window.count("\n", self._at, position)
+        start = self._window.rindex("\n", 0, position) if breaks else self._at - self._at_column
+        where = f"line {self._at_line + breaks}, " * (self._at_line + breaks != self.line)
+        return _InvalidError(
             f"line {self.line}: it is not valid JSON "
-            f"({message.removesuffix(' at')} at {where}column {self._at_column})"
+            f"({message.removesuffix(' at')} at {where}column {position - start})"
         )
 
     def _fault(self, cause: str) -> UsageError:

@@ -1,14 +1,14 @@
 """`memcon bench replay`: what would have been recalled in the conversations of a log."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 
-from memcon_async import UsageError
 from memcon_async.cli._arguments import AsJson
-from memcon_async.cli._log_file import OutcomesFile, open_log
+from memcon_async.cli._log_file import Files, Log, OutcomesFile, Score, SkipBad, open_log
 from memcon_async.cli._output import console, errors, plain, print_json, progress_bar, run, say
 from memcon_async.evaluation import replay as measure
 
@@ -16,20 +16,18 @@ _LONGEST_LINE = 200
 
 
 def replay(
-    file: Annotated[
-        Path,
-        typer.Argument(exists=True, dir_okay=False, help="A log that `memcon import` reads."),
-    ],
+    files: Files,
     user: Annotated[
         str | None, typer.Option(help="The one owner of all runs that name no user.")
     ] = None,
     outcomes: OutcomesFile = None,
+    score: Score = None,
+    skip_bad: SkipBad = False,
     policy: Annotated[str, typer.Option(help="What chooses how much to recall.")] = "thompson",
     others: Annotated[
         Path | None,
         typer.Option(
             exists=True,
-            dir_okay=False,
             help="A log from another trade, whose requests should recall nothing.",
             show_default="20 built-in requests",
         ),
@@ -41,10 +39,11 @@ def replay(
     """Try the memory on your own logs, with no model: import half, and replay the other half."""
 
     async def command() -> measure.Replay:
-        runs = await _read(file, outcomes)
+        runs = await _read(open_log(files, outcomes, score, skip_bad=skip_bad))
         options: dict[str, Any] = {"user": user, "policy": policy, "samples": samples, "seed": seed}
         if others:
-            options["others"] = list(dict.fromkeys(other.task for other in await _read(others)))
+            strangers = await _read(open_log([str(others)], skip_bad=skip_bad))
+            options["others"] = list(dict.fromkeys(other.task for other in strangers))
         with progress_bar("Replaying", len(runs)) as advance:
             return await measure.replay(runs, progress=advance, **options)
 
@@ -71,12 +70,9 @@ def replay(
         say(f"The agent called: {sample.called:.{_LONGEST_LINE}}")
 
 
-async def _read(file: Path, outcomes: Path | None = None) -> list[measure.Run]:
-    try:
-        with open_log(str(file), outcomes) as log:
-            runs = await measure.read_runs(log)
-    except UsageError as error:
-        raise UsageError(f"{file}: {error}") from None
+async def _read(opened: AbstractContextManager[Log]) -> list[measure.Run]:
+    with opened as log:
+        runs = await measure.read_runs(log)
     for note in log.notes():
         errors.print(plain(note), soft_wrap=True)
     return runs

@@ -15,7 +15,7 @@ from memcon_async.errors import MemConError, RecordError, UsageError
 from memcon_async.memory import insight_memory, run_memory
 from memcon_async.records import Mask, Memory, Step
 from memcon_async.records import checks as check
-from memcon_async.records.readers import Note, Record, Run, Traces, export_record, read_record
+from memcon_async.records.readers import Gathered, Note, Record, Run, export_record, read_record
 from memcon_async.records.stored import Row, insight_row, memory_from, run_row
 from memcon_async.runtime._housekeeping import Housekeeper
 from memcon_async.runtime._reimport import Reimport, content_digest
@@ -125,20 +125,22 @@ class Transfer:
             yield group, False
 
     async def _numbered(self, records: Records) -> AsyncIterator[tuple[int, object]]:
-        """Yield the records, and then the conversations in those that are traces."""
-        traces, number = Traces(), 0
+        """Yield the records, and then the runs in those that are spans or a session's lines."""
+        gathered, number = Gathered(), 0
         async for given in _each(records):
             number += 1
             try:
-                taken = traces.take(given, number)
+                taken = gathered.take(given, number)
             except UsageError as error:
                 raise RecordError(number, str(error)) from None
             if taken:
                 await self._supervisor.share_loop()
             else:
                 yield number, given
-        for numbered in traces.records():
-            yield numbered
+        for number, run in gathered.records():
+            if isinstance(run, str):
+                raise RecordError(number, run)
+            yield number, run
 
     async def encode(self, record: Record, scope: str) -> Row:
         """Mask and condense a run or an insight that comes from outside."""

@@ -124,7 +124,7 @@ async def test_a_missing_file_creates_no_store(path, tmp_path):
 
 
 async def test_progress_goes_to_standard_error(path, monkeypatch):
-    monkeypatch.setattr("memcon_async.cli._import_export._RECORDS_A_LINE", 2)
+    monkeypatch.setattr("memcon_async.cli._log_file._RECORDS_A_LINE", 2)
     result = await cli("import", path, "-", "--json", input="\n".join(LINES))
     assert (result.stderr, json.loads(result.stdout)["added"]) == ("Read 2 records\n", 3)
 

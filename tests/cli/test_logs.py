@@ -122,7 +122,7 @@ async def test_traces_are_rated_by_their_own_ids_too_and_others_are_counted(path
     spans = [json.loads(line)["resourceSpans"][0] for line in log.read_text("utf-8").splitlines()]
     first, second, _ = dict.fromkeys(s["scopeSpans"][0]["spans"][0]["traceId"] for s in spans)
     done = await cli("import", path, log, *table(f"traceId,score\n{first},0\n{second},1\n"))
-    assert "Passed over 1 trace with no call" in done.stdout
+    assert "trace with no call to a model or a tool (1)" in done.stdout
     assert [run["success"] for run in await runs(path)] == [False, True]
 
 

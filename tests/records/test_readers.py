@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memcon_async import Step, UsageError
-from memcon_async.records.readers import Traces, read_record
+from memcon_async.records.readers import Gathered, read_record
 
 ASK = {"role": "user", "content": "Pay bill 7."}
 DONE = {"role": "assistant", "content": "Paid."}
@@ -274,11 +274,14 @@ def test_media_leave_a_marker_and_never_their_bytes():
         ({"messages": [ASK, DONE | {"toolInvocations": [{}]}]}, "the key 'tool_invocations'"),
         ({"messages": [ASK, {"role": "assistant", "did": "pay"}]}, "its keys are ['role', 'did']"),
         ({"messages": [ASK, {"role": "env", "content": "paid"}]}, "the role 'env'"),
-        ({"messages": [ASK, {"type": "item_reference", "id": "a"}]}, "it has no role"),
+        ({"messages": [ASK, {"type": "new_step", "code": "a"}]}, "an item of type 'new_step'"),
         ({"messages": [ASK, DONE, {"role": "tool", "content": "paid"}]}, "but no tool call"),
-        ({"messages": [{"kind": "request", "parts": [{"part_kind": "new"}]}]}, "of kind 'new'"),
+        (
+            {"messages": [{"kind": "request", "parts": [{"part_kind": "new", "content": "a"}]}]},
+            "of kind 'new'",
+        ),
         ({"input": [ASK], "output": {"update": {}}}, "its output is not understood"),
-        ({"conversations": [{"from": "human"}]}, "its keys are ['success', 'conversations']"),
+        ({"conversations": [{"from": "human"}]}, "its keys are ['from']"),
         (RUN | {"steps": [RUN["steps"][0] | {"failed": "partly"}]}, "not 'partly'"),
         (RUN | {"success": None, "score": 0.5}, "could be a success or a failure"),
         (RUN | {"success": 0.5}, "success must be true or false, not 0.5"),
@@ -301,7 +304,7 @@ def places(data):
 LINES = [
     line
     for log in sorted(Path(__file__).with_name("logs").glob("*.jsonl"))
-    for line in log.read_text("utf-8").splitlines()[:2]
+    for line in log.read_text("utf-8").splitlines()[:3]
 ]
 ODD = [None, True, 0, -1.5, 1e400, "", "x", "[", [], [[]], [1], {}, {"type": []}, {"text": {}}]
 
@@ -309,12 +312,13 @@ ODD = [None, True, 0, -1.5, 1e400, "", "x", "[", [], [[]], [1], {}, {"type": []}
 @settings(max_examples=300, deadline=None, database=None, derandomize=True)
 @given(st.sampled_from(LINES), st.integers(0, 10_000), st.sampled_from(ODD))
 def test_a_damaged_log_is_read_or_refused_and_never_crashes(line, place, odd):
-    record, traces = json.loads(line), Traces()
+    record, traces = json.loads(line), Gathered()
     found = list(places(record))
     holder, key = found[place % len(found)]
     holder[key] = odd
     try:
-        records = [r for _, r in traces.records()] if traces.take(record, 1) else [record]
+        taken = traces.take(record, 1)
+        records = [r for _, r in traces.records() if isinstance(r, dict)] if taken else [record]
         runs = [run_of(r if isinstance(r, dict) else {"messages": r}) for r in records]
     except UsageError:
         return

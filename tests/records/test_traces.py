@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from memcon_async import MemCon, RecordError, Step, UsageError
-from memcon_async.records.readers import Traces, read_record
+from memcon_async.records.readers import Gathered, read_record
 
 clock = count(1767225600 * 10**9, 10**6)
 
@@ -48,10 +48,14 @@ def batch(*spans):
 
 
 def read(*spans):
-    traces = Traces()
+    traces = Gathered()
     for number, each in enumerate(reversed(spans), 1):
         assert traces.take(batch(each), number)
-    records = [read_record(record | {"success": True}) for _, record in traces.records()]
+    records = []
+    for _, record in traces.records():
+        if isinstance(record, str):
+            raise UsageError(record)
+        records.append(read_record(record | {"success": True}))
     return sorted(records, key=lambda record: record.created_at)
 
 
@@ -123,7 +127,7 @@ def test_people_in_one_trace_are_kept_apart():
     [
         ([span("a", operation_name="chat")], "capture message content"),
         ([span("a", prompt_0_content="Pay.")], "latest GenAI conventions"),
-        ([span("a", operation_name="embeddings")], "no trace in it has a GenAI span"),
+        ([span("a", operation_name="embeddings")], "no trace has a span of a model call"),
         ([span("a", input_messages='[{"role": "us')], "span a: gen_ai.input.messages is not JSON"),
         ([span("a", "b"), span("b", "a")], "its own ancestor"),
     ],

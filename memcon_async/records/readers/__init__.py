@@ -3,8 +3,11 @@
 A reader checks and reshapes. It does no I/O, and leaves the masking of long texts to its caller.
 """
 
+from memcon_async.records.readers._gathered import Gathered
 from memcon_async.records.readers._outcomes import Outcomes
 from memcon_async.records.readers._records import (
+    Checked,
+    NoRunError,
     Note,
     Record,
     Run,
@@ -12,15 +15,16 @@ from memcon_async.records.readers._records import (
     read_record,
     record_fields,
 )
-from memcon_async.records.readers._traces import Traces
 from memcon_async.records.readers.formats import is_message
 
 __all__ = [
+    "Checked",
+    "Gathered",
+    "NoRunError",
     "Note",
     "Outcomes",
     "Record",
     "Run",
-    "Traces",
     "export_record",
     "is_message",
     "read_record",

@@ -6,12 +6,23 @@ from typing import Any
 from memcon_async.errors import UsageError
 from memcon_async.records import checks as check
 from memcon_async.records.readers import _values as values
-from memcon_async.records.readers._conversation import Call, Conversation, Event, Said, is_reply
+from memcon_async.records.readers._conversation import (
+    ANSWER,
+    Call,
+    Conversation,
+    Event,
+    Passed,
+    Result,
+    Said,
+    is_reply,
+)
 from memcon_async.records.readers._stray import refuse_stray_calls
 from memcon_async.records.readers._values import Fields
-from memcon_async.records.readers.formats import is_message, read_message
+from memcon_async.records.readers.formats import is_message, read_message, responses
 
 _LISTS = ("messages", "contents")
+_TURNS = ("conversations", "conversation")
+"""These may also hold a conversation's id."""
 _ASKED = ("input", "inputs", "request")
 _ANSWERED = ("output", "outputs", "response", "choices", "candidates")
 _CHOICES = ("choices", "candidates", "generations")
@@ -21,6 +32,7 @@ _IN_REQUEST = (*_ASKED, *_IN_REPLY)
 _SYSTEM = ("system", "system_instruction", "instructions")
 _BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "server_tool_use")
 _DEEPEST = 7
+_ANSWER_TAKEN = "Final result processed."
 _STREAMED = "its reply is a stream of chunks: save the whole response instead"
 
 
@@ -29,6 +41,25 @@ def read_chat(record: Fields) -> Conversation | None:
     whole = values.first(record, *_LISTS)
     if isinstance(whole, Conversation):
         return whole
+    if (events := read_events(record)) is None:
+        return None
+    chat = Conversation()
+    for event, agent in events:
+        chat.add(event, agent)
+    if not chat.steps and any(said["role"] == "tool" for said in chat.dialogue):
+        raise UsageError("it holds a tool's result, but no tool call in a form that is understood")
+    # A structured answer and a request for approval look like calls, and have been read.
+    read = "mcp_approval_request" in chat.passed or any(isinstance(it, Call) for it, _ in events)
+    if not read:
+        refuse_stray_calls(record)
+    return chat
+
+
+def read_events(record: Fields) -> list[tuple[Event, str | None]] | None:
+    """Return all that a record's messages hold, each with its author."""
+    whole = values.first(record, *_LISTS)
+    if whole is None and isinstance(turns := values.decoded(values.first(record, *_TURNS)), list):
+        whole = turns
     asked = values.decoded(values.first(record, *_ASKED) if whole is None else whole)
     answered = values.first(record, *_ANSWERED)
     if isinstance(whole, int) and "steps" in record:  # It counts them.
@@ -58,14 +89,17 @@ def read_chat(record: Fields) -> Conversation | None:
             raise values.unknown("its output", answered)
     events = before + after
     system = _system(record, asked, messages)
-    chat = Conversation()
-    for event, agent in [(said, None) for said in system if (said, None) not in events] + events:
-        chat.add(event, agent)
-    if not chat.steps and any(said["role"] == "tool" for said in chat.dialogue):
-        raise UsageError("it holds a tool's result, but no tool call in a form that is understood")
-    if not chat.steps:
-        refuse_stray_calls(record)
-    return chat
+    return [*((said, None) for said in system if (said, None) not in events), *events]
+
+
+def reply_events(given: object) -> list[Event]:
+    """Return what a model's reply holds, where that is logged apart from its request."""
+    reply = values.decoded(given) or ""
+    found = _find(reply, _IN_REPLY) or _bare_reply({}, reply)
+    if not found and not isinstance(reply, str):
+        refuse_stray_calls({"output": reply})
+    messages = found or [{"role": "assistant", "content": values.text(reply)}] * bool(reply)
+    return [event for event, _ in _events("reply", messages)]
 
 
 def request_user(record: Fields) -> Any:
@@ -131,14 +165,20 @@ def _bare_reply(record: Fields, answered: object) -> list[Any]:
 
 def _events(what: str, messages: Sequence[Any]) -> list[tuple[Event, str | None]]:
     events: list[tuple[Event, str | None]] = []
-    for number, message in enumerate(messages, 1):
+    for number, message in enumerate(responses.with_refusals(messages), 1):
         try:
             held, agent = read_message(message)
             for event in held:
-                check.text("a text", event.action if isinstance(event, Call) else event.text)
+                if not isinstance(event, Passed):
+                    check.text("a text", event.action if isinstance(event, Call) else event.text)
                 events.append((event, agent))
         except UsageError as error:
             raise UsageError(f"{what} {number}: {error}") from None
+    # The call that gives Pydantic AI's answer may have any name, but always has this result.
+    answers = {it.id for it, _ in events if isinstance(it, Result) and it.text == _ANSWER_TAKEN}
+    for number, (it, agent) in enumerate(events):
+        if isinstance(it, Call) and it.id and it.id in answers:
+            events[number] = Call(it.id, ANSWER, ANSWER + it.action.removeprefix(it.tool)), agent
     return events
 
 

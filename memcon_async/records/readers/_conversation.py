@@ -4,7 +4,6 @@ Only tool calls become steps, so that plans and lessons are about tools. All tha
 the system prompt included, is kept beside them as the run's dialogue.
 """
 
-import re
 from collections import deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,11 +12,13 @@ from memcon_async.errors import UsageError
 from memcon_async.records import checks as check
 from memcon_async.records import tool_action
 from memcon_async.records.readers import _values as values
+from memcon_async.records.readers._requests import is_greeting, own_words
 
-_GREETING = re.compile(
-    r"(?i)\W{0,4}(?:hi|hello|hey|hola|hallo|bonjour|你好|您好|こんにちは"
-    r"|good (?:morning|afternoon|evening))(?: there)?\W{0,8}"
-)
+REJECTED = "User rejected the tool call."
+"""The result of a call that the user refused or stopped. Their reason follows it."""
+ANSWER = "final_result"
+"""Pydantic AI has a model give a structured answer by calling this, which is no tool."""
+_ITEM = "fc_"
 
 
 class Said(NamedTuple):
@@ -38,7 +39,13 @@ class Result(NamedTuple):
     failed: bool = False
 
 
-Event = Said | Call | Result
+class Passed(NamedTuple):
+    """An item that holds no step and no words, and so is only counted."""
+
+    kind: str
+
+
+Event = Said | Call | Result | Passed
 
 
 def is_reply(event: Event) -> bool:
@@ -71,7 +78,9 @@ class Pending:
 
     def add(self, made: Call, step: dict[str, Any], turn: int) -> None:
         waiting = _Waiting(made.tool, step, turn)
-        for key in {made.id, None}:  # A result without an id may answer any call.
+        # A result without an id may answer any call. OpenLLMetry gives a call its item's id,
+        # which no result names.
+        for key in {made.id, None, _ITEM if (made.id or "").startswith(_ITEM) else None}:
             calls = self._by_id.setdefault(key, deque())
             if calls and calls[-1].turn != turn:
                 calls.clear()
@@ -79,7 +88,7 @@ class Pending:
 
     def take(self, id: str | None, tool: str | None) -> dict[str, Any] | None:
         """Return the step of the first call that a result fits, by its tool too if that helps."""
-        calls = self._by_id.get(id, deque())
+        calls = self._by_id.get(id if id in self._by_id else _ITEM, deque())
         while calls and calls[0].taken:
             calls.popleft()
         if not calls:
@@ -98,10 +107,16 @@ class Conversation:
         self.dialogue: list[dict[str, Any]] = []
         self.turn = 0
         """Goes up with everything that the assistant did not say."""
+        self.passed: list[str] = []
         self._pending = Pending()
 
     def add(self, event: Event, agent: str | None = None) -> None:
-        if isinstance(event, Call):
+        if isinstance(event, Passed):
+            self.passed.append(event.kind)
+        elif isinstance(event, Call) and event.tool.startswith(ANSWER):
+            self.add(Said("assistant", event.action[len(event.tool) + 1 : -1]), agent)
+            self._pending.add(event, {}, self.turn)
+        elif isinstance(event, Call):
             self.steps.append({"action": event.action, "observation": "", "agent": agent})
             check.room(len(self.steps), 0)
             self._pending.add(event, self.steps[-1], self.turn)
@@ -110,14 +125,23 @@ class Conversation:
                 self.add(Said("tool", event.text))
         else:
             self.turn += event.role != "assistant"
+            if event.role == "user" and own_words(event.text):
+                self._disown_blocks()
             if event.text.strip():
                 agent = agent if event.role == "assistant" else None
                 self.dialogue.append(event._asdict() | {"step": len(self.steps), "agent": agent})
 
+    def _disown_blocks(self) -> None:
+        """Take what a harness has just sent in the user's name for the system's."""
+        for said in reversed(self.dialogue):
+            if (said["role"], said["step"]) != ("user", len(self.steps)) or own_words(said["text"]):
+                break
+            said["role"] = "system"
+
     def answer(self, given: Result) -> bool:
         """Give a result to its call, and return whether one was waiting for it."""
         self.turn += 1
-        if step := self._pending.take(given.id, given.tool):
+        if (step := self._pending.take(given.id, given.tool)) is not None:
             step.update(observation=given.text, failed=given.failed or step.get("failed", False))
         return step is not None
 
@@ -128,7 +152,7 @@ class Conversation:
         for said in self.dialogue:
             if asked and (said["role"] != "user" or said["step"] != asked[0]["step"]):
                 break
-            if said["role"] == "user" and not _GREETING.fullmatch(said["text"]):
+            if said["role"] == "user" and not is_greeting(said["text"]):
                 asked.append(said)
         asked = asked or [said for said in self.dialogue if said["role"] == "user"][:1]
         if not asked:

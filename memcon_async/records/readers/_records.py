@@ -1,6 +1,6 @@
 """A record to import, which is an export's, a list of steps or a chat, and the export's form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_args
 
@@ -10,7 +10,7 @@ from memcon_async.records import checks as check
 from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._chats import read_chat, request_user
 from memcon_async.records.readers._values import Fields
-from memcon_async.records.readers.formats import is_message, pydantic_ai
+from memcon_async.records.readers.formats import is_message, pydantic_ai, swe_agent
 from memcon_async.records.stored import Whole, steps_from
 
 VERSION = 2
@@ -25,6 +25,8 @@ class Run(NamedTuple):
     dialogue: list[Turn]
     characters: int
     judged: bool = False
+    passed: Sequence[str] = ()
+    """The kind of each item that was passed over."""
 
 
 class Note(NamedTuple):
@@ -49,13 +51,29 @@ class Record(NamedTuple):
     copies: int = 1
 
 
+class Checked(dict[str, Any]):
+    """A record's fields, with what they were read as, so that they are not read twice."""
+
+    def __init__(self, fields: Fields) -> None:
+        super().__init__(fields)
+        self.record = read_record(fields)
+
+
+class NoRunError(UsageError):
+    """A record is in none of the known forms."""
+
+
 def record_fields(given: object) -> dict[str, Any]:
     """Return a record with its keys in snake case. A bare list of messages is a chat."""
     if isinstance(given, list | tuple) and given and is_message(given[0]):
         given = {"messages": given}
     if not isinstance(given, Mapping):
-        raise UsageError(f"it must be an object with a task and steps, not {type(given).__name__}")
+        raise NoRunError(f"it must be an object with a task and steps, not {type(given).__name__}")
     record = values.fields("it", given)
+    if swe_agent.fits(record) and "steps" not in record:
+        return swe_agent.as_run(record) | record
+    if "task_completion_pass" in record:  # STATE-Bench's verdict.
+        return {"success": record["task_completion_pass"]} | record
     messages = record.get("messages")
     opening = messages[0] if isinstance(messages, list) and messages else None
     if isinstance(opening, Mapping) and pydantic_ai.fits(opening):  # It has these on each message.
@@ -68,6 +86,8 @@ def record_fields(given: object) -> dict[str, Any]:
 
 def read_record(given: object) -> Record:
     """Read a record of any known form, or raise a `UsageError` that says what is wrong with it."""
+    if isinstance(given, Checked):
+        return given.record
     record = record_fields(given)
     kind = str(record.get("kind")).strip().lower()
     # Other tools' logs may use an export's keys for something else.
@@ -104,12 +124,12 @@ def _run(record: Fields) -> Run:
         raise UsageError(
             "it is one chat message: give each chat as a list of messages, as `jq -cs .` makes one"
         )
-    if not has_steps and (chat := read_chat(record)):
+    if chat := None if has_steps else read_chat(record):
         task = task if isinstance(task, str) and task.strip() else chat.task
         given, dialogue = chat.steps, chat.dialogue
     elif task is None or given is None:
         missing = "task" if task is None else "steps"
-        raise UsageError(
+        raise (NoRunError if task is None and given is None else UsageError)(
             f"it has no {missing!r}, and no messages in a form that is understood: "
             f"its keys are {check.shown(list(record))}"
         )
@@ -123,7 +143,8 @@ def _run(record: Fields) -> Run:
     characters = sum(len(step.action) + len(step.observation) for step in steps)
     characters += sum(len(turn.text) for turn in said)
     check.room(len(steps), characters)
-    return Run(task, success, score, goal_type, steps, said, characters)
+    passed = chat.passed if chat else ()
+    return Run(task, success, score, goal_type, steps, said, characters, passed=passed)
 
 
 def _label(what: str, value: object) -> str | None:

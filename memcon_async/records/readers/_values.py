@@ -32,20 +32,28 @@ def fields(what: str, value: object) -> dict[str, Any]:
     """Return an object with its keys in snake case. A key that was so already comes first."""
     if not isinstance(value, Mapping):
         raise UsageError(f"{what} must be an object, not {type(value).__name__}")
-    found: dict[str, Any] = {}
-    for key, item in value.items():
-        if (
-            isinstance(key, str)
-            and len(key) < 64
-            and ((name := snake(key)) == key or name not in found)
-        ):
-            found[name] = item
-    return found
+    if (names := _renamed(tuple(value))) is None:
+        return dict(value)
+    return {name: value[key] for name, key in names.items()}
+
+
+@lru_cache(maxsize=256)
+def _renamed(keys: tuple[object, ...]) -> dict[str, object] | None:
+    """Return the key for each name, or `None` if none changes. A log repeats a few sets of keys."""
+    found: dict[str, object] = {}
+    for key in keys:
+        name = snake(key) if isinstance(key, str) and len(key) < 64 else None
+        if name is not None and (name == key or name not in found):
+            found[name] = key
+    return None if tuple(found) == keys else found
 
 
 def first(given: Fields, *keys: str) -> Any:
     """Return the first of these keys' values that is not null."""
-    return next((given[key] for key in keys if given.get(key) is not None), None)
+    for key in keys:
+        if (value := given.get(key)) is not None:
+            return value
+    return None
 
 
 def listed(what: str, value: object) -> Sequence[Any]:

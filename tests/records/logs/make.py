@@ -4,7 +4,9 @@ The real clients talk to a scripted server on loopback. To run it, in an environ
 
     pip install openai anthropic google-genai boto3 langchain-core pydantic-ai-slim \
         opentelemetry-sdk opentelemetry-exporter-otlp-json-file \
-        opentelemetry-instrumentation-openai-v2 "opentelemetry-util-genai<1"
+        opentelemetry-instrumentation-openai-v2 "opentelemetry-util-genai<1" \
+        opentelemetry-instrumentation-openai langchain langchain-openai langfuse \
+        openinference-instrumentation-openai openinference-instrumentation-langchain
     python make.py
 """
 
@@ -12,7 +14,9 @@ import json
 import os
 import sys
 import threading
+import time
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -28,16 +32,26 @@ os.environ.update(
 
 import anthropic
 import boto3
+import langfuse
 import openai
 import pydantic_ai
 from google import genai
+from langchain.agents import create_agent
 from langchain_core import load as lc_load
 from langchain_core import messages as lc
+from langchain_core.tools import StructuredTool, ToolException
+from langchain_openai import ChatOpenAI
+from langfuse.langchain import CallbackHandler
+from openinference.instrumentation import langchain as openinference_langchain
+from openinference.instrumentation import openai as openinference_openai
+from openinference.instrumentation import using_session
 from opentelemetry.exporter.otlp.json.file import FileSpanExporter
+from opentelemetry.instrumentation import openai as openllmetry
 from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -101,9 +115,11 @@ def answer(path, text, calls):
             output.append({"type": "message", "id": "m", "role": "assistant", "content": [part]})
         output += [
             {"type": "function_call", "call_id": id, "name": name, "arguments": json.dumps(a)}
+            | {"id": f"fc_{id}"}
             for id, name, a in calls
         ]
-        return {"id": "r", "object": "response", "output": output}
+        head = {"id": f"resp_{time.time_ns()}", "object": "response", "model": "m"}
+        return head | {"status": "completed", "output": output}
     if path.endswith("/messages"):
         content = [{"type": "thinking", "thinking": THOUGHT, "signature": "s"}]
         content += [{"type": "text", "text": text} for text in said]
@@ -154,6 +170,18 @@ def openai_chat(url, id):
     return {"messages": messages}
 
 
+def long_chat(url):
+    """Twenty calls. The model is asked for the last six, by when a span has too many attributes."""
+    client = openai.OpenAI(base_url=url, api_key=KEY)
+    messages = [{"role": "user", "content": "Check every booking."}]
+    for id in map(str, range(20)):
+        replies[:] = [("", [(id, "get_booking", id)])]
+        reply = answer("/chat/completions", *replies[0])["choices"][0]["message"]
+        if int(id) >= 14:
+            client.chat.completions.create(model="m", messages=messages)
+        messages += [reply, {"role": "tool", "tool_call_id": id, "content": "ok"}]
+
+
 def openai_responses(url, id):
     client, items = openai.OpenAI(base_url=url, api_key=KEY), []
     for text in turns(id):
@@ -199,6 +227,17 @@ def gemini(url, id, **dump):
 
 def gemini_rest(url, id):
     return gemini(url, id, by_alias=True, exclude_none=True)
+
+
+def gemini_oddities():
+    """A tool that ran at the provider, and a reply with nothing in it."""
+    types, search = genai.types, {"id": "s", "tool_type": "GOOGLE_SEARCH_WEB"}
+    parts = [
+        types.Part(tool_call=types.ToolCall(**search, args={"queries": ["Q7"]})),
+        types.Part(tool_response=types.ToolResponse(**search, response={"found": 1})),
+    ]
+    said = types.UserContent("Find Q7."), types.Content(role="model"), types.ModelContent(parts)
+    return {"contents": [content.model_dump(mode="json", exclude_none=True) for content in said]}
 
 
 def bedrock(url, id):
@@ -270,6 +309,49 @@ def pydantic_ai_messages(url, id, capabilities=()):
     return result.all_messages_json().decode()
 
 
+def langchain_agent(url, id, **config):
+    def cancel_or_fail(id: str) -> str:
+        value, _, failed = run_tool("cancel", {"id": id})
+        if failed:
+            raise ToolException(value)
+        return value
+
+    tools = [
+        StructuredTool.from_function(tool, name=name, description=name, handle_tool_error=True)
+        for name, tool in (("get_booking", get_booking), ("cancel", cancel_or_fail))
+    ]
+    model = ChatOpenAI(model="m", base_url=url, api_key=KEY)
+    agent, messages = create_agent(model, tools, system_prompt=SYSTEM), []
+    for text in turns(id):
+        messages = agent.invoke({"messages": [*messages, ("user", text)]}, config)["messages"]
+
+
+def langfuse_export(url):
+    """Its SDK makes the spans. They are laid out here as its server documents its export."""
+    spans = InMemorySpanExporter()
+    keys = {"public_key": KEY, "secret_key": KEY, "base_url": url}
+    client = langfuse.Langfuse(**keys, span_exporter=spans, tracer_provider=TracerProvider())
+    for id in CHATS:
+        with langfuse.propagate_attributes(session_id=id):
+            langchain_agent(url, id, callbacks=[CallbackHandler()])
+    client.flush()
+    for span in spans.get_finished_spans():
+        given = {key.removeprefix("langfuse.observation."): v for key, v in span.attributes.items()}
+        row = {
+            "id": f"{span.context.span_id:016x}",
+            "trace_id": f"{span.context.trace_id:032x}",
+            "parent_observation_id": f"{span.parent.span_id:016x}" if span.parent else "",
+            "type": given["type"].upper(),
+            "name": span.name,
+            "start_time": f"{datetime.fromtimestamp(span.start_time / 1e9, UTC):%F %T.%f}",
+            "level": given.get("level", "DEFAULT"),
+            "user_id": given.get("user.id", ""),
+            "session_id": given.get("session.id", ""),
+        }
+        texts = {key: given.get(key, "") for key in ("input", "output", "status_message")}
+        yield json.dumps(row | texts)
+
+
 @contextmanager
 def tracing(name):
     path = HERE / f"{name}.jsonl"
@@ -305,6 +387,38 @@ def main(url):
             with tracer.start_as_current_span("ticket", attributes={"session.id": id}):
                 openai_chat(url, id)
         tracer.start_span("GET /health").end()
+        OpenAIInstrumentor().uninstrument()
+    for name, instrumentor, chat in (
+        ("openinference_openai", openinference_openai.OpenAIInstrumentor(), openai_chat),
+        (
+            "openinference_openai_responses",
+            openinference_openai.OpenAIInstrumentor(),
+            openai_responses,
+        ),
+        (
+            "openinference_langchain",
+            openinference_langchain.LangChainInstrumentor(),
+            langchain_agent,
+        ),
+        ("openllmetry_openai_responses", openllmetry.OpenAIInstrumentor(), openai_responses),
+    ):
+        with tracing(name) as provider:
+            instrumentor.instrument(tracer_provider=provider)
+            for id in CHATS:
+                if name.startswith("openinference"):
+                    session = using_session(id)
+                else:
+                    tracer = provider.get_tracer("desk")
+                    session = tracer.start_as_current_span("ticket", attributes={"session.id": id})
+                with session:
+                    chat(url, id)
+            instrumentor.uninstrument()
+    with tracing("odd/openinference_long") as provider:
+        openinference_openai.OpenAIInstrumentor().instrument(tracer_provider=provider)
+        long_chat(url)
+        openinference_openai.OpenAIInstrumentor().uninstrument()
+    write("odd/gemini", [json.dumps(gemini_oddities())])
+    write("langfuse", list(langfuse_export(url)))
 
 
 if __name__ == "__main__":

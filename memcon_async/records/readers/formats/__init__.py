@@ -9,7 +9,7 @@ from itertools import groupby
 
 from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._conversation import Event, Result, Said
-from memcon_async.records.readers.formats import chat, langchain, pydantic_ai, responses
+from memcon_async.records.readers.formats import _tags, chat, langchain, pydantic_ai, responses
 
 __all__ = ["is_message", "read_message"]
 
@@ -21,11 +21,16 @@ def is_message(given: object) -> bool:
     it = values.fields("it", given)
     if it.keys() & {"task", "steps", "messages", "contents"}:
         return False
-    return "role" in it or "parts" in it or langchain.fits(it) or responses.fits(it)
+    roled = "role" in it or "parts" in it or it.keys() >= {"from", "value"}
+    return roled or langchain.fits(it) or responses.fits(it)
 
 
-def read_message(given: object) -> tuple[list[Event], str | None]:
-    """Return what a message holds, and the name of its author if it gives one."""
+def read_message(given: object, *, tags: bool = True) -> tuple[list[Event], str | None]:
+    """Return what a message holds, and the name of its author if it gives one.
+
+    Args:
+        tags: Its text may hold calls and results, written as tags.
+    """
     if isinstance(given, list | tuple) and [type(item) for item in given] == [str, str]:
         given = {"role": given[0], "content": given[1]}  # LangChain's shorthand.
     message = values.fields("it", given)
@@ -37,9 +42,9 @@ def read_message(given: object) -> tuple[list[Event], str | None]:
         events = responses.read(message)
     else:
         events = chat.read(message)
-    return list(_joined(list(events))), values.name(
-        message.get("name")
-    ) if "role" in message else None
+    held = [it for event in events for it in _tags.read(event)] if tags else list(events)
+    author = values.name(message.get("name")) if "role" in message else None
+    return held if len(held) == 1 else list(_joined(held)), author
 
 
 def _joined(events: list[Event]) -> Iterator[Event]:
@@ -48,6 +53,6 @@ def _joined(events: list[Event]) -> Iterator[Event]:
         events.sort(key=lambda event: not isinstance(event, Said))
     for role, group in groupby(events, lambda event: isinstance(event, Said) and event.role):
         if isinstance(role, str):
-            yield Said(role, "\n".join(said.text for said in group if isinstance(said, Said)))
+            yield Said(role, "\n".join(it.text for it in group if isinstance(it, Said) and it.text))
         else:
             yield from group

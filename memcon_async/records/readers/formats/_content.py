@@ -1,11 +1,16 @@
 """What all formats share: text, media and reasoning."""
 
+import re
 from collections.abc import Mapping
 
 from memcon_async.records.readers import _values as values
+from memcon_async.records.readers._conversation import Event, Passed
 from memcon_async.records.readers._values import Fields
 
-_TEXTS = {"text", "input_text", "output_text", "text-content", "text-plain", "refusal"}
+_TEXTS = {
+    *("text", "input_text", "output_text", "refusal"),
+    *("text-content", "text-plain", "structured-content"),
+}
 _MEDIA = {
     *("image", "image_url", "input_image", "audio", "input_audio", "output_audio", "video"),
     *("file", "input_file", "document", "container_upload", "computer_screenshot", "media"),
@@ -24,7 +29,18 @@ _SOURCES = (
     "file_data",
 )
 REASONING = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"}
-_BOOKKEEPING = {"cache_point", "cache-point", "compaction", "tool_addition", "tool_removal"}
+_BOOKKEEPING = {
+    *("cache_point", "cache-point", "compaction", "compaction_trigger", "configuration_update"),
+    *("tool_addition", "tool_removal", "additional_tools", "mcp_list_tools", "mcp_tool_listing"),
+    *("mcp_approval_request", "mcp_approval_response", "fallback", "reasoning_deadline"),
+    *("capability", "retry-feedback", "retry-prompt", "ghost_snapshot", "current_time_reminder"),
+}
+"""Kinds that are known to hold no step and nobody's words, although they look as if they might."""
+_MAY_MATTER = re.compile(
+    r"(?:^|[_-])(?:tool|function|call|use|invo[ck]\w+|action|command|code|arg\w*|input|output"
+    r"|result|response|text|content|message|transcript|query)s?(?:$|[_-])"
+)
+_PROSE = re.compile(r"\S\s+\S|[^\x00-\x7f]")
 
 
 def kind_of(part: Fields) -> str:
@@ -35,10 +51,23 @@ def kind_of(part: Fields) -> str:
     return next((key for key in keys if key == "text" or key in _MEDIA), next(iter(keys), ""))
 
 
-def is_unsaid(part: Fields) -> bool:
-    """Whether a part is the model's reasoning, or a note for the provider."""
-    kind = kind_of(part)
-    return kind in REASONING or kind in _BOOKKEEPING or part.get("thought") is True
+def unsaid(kind: str) -> list[Event] | None:
+    """Return what is left of a model's reasoning or of a note for the provider, if it is one."""
+    return [] if kind in REASONING else [Passed(kind)] if kind in _BOOKKEEPING else None
+
+
+def passed_over(what: str, kind: object, item: Fields) -> list[Event]:
+    """Pass over an item of a new kind, or refuse it if it may hold a step or someone's words."""
+    waiting: list[object] = [item]
+    for it in waiting:  # It grows.
+        held = [key for key in it if it[key] is not None] if isinstance(it, Mapping) else []
+        names = [kind, *held] if it is item else held
+        if any(_MAY_MATTER.search(values.snake(str(name)[:64])) for name in names) or (
+            isinstance(it, str) and _PROSE.search(it)
+        ):
+            raise values.unknown(what, kind)
+        waiting += it.values() if isinstance(it, Mapping) else it if isinstance(it, list) else ()
+    return [Passed(f"{kind!s:.64}")]
 
 
 def part_text(part: Fields) -> str | None:

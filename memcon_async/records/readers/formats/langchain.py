@@ -24,6 +24,8 @@ def as_chat(message: Fields) -> dict[str, Any]:
     extra = values.fields("additional_kwargs", body.get("additional_kwargs") or {})
     if not body.get("tool_calls") and not body.get("invalid_tool_calls"):
         body |= {key: extra[key] for key in ("tool_calls", "function_call") if key in extra}
+    if "lc_source" in extra:  # Middleware wrote it, as it does a summary. No user did.
+        return body | {"role": "system"}
     return body | {"role": body.get("role") or _role(kind)}
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._conversation import Event, Said, call, result
 from memcon_async.records.readers._values import Fields
+from memcon_async.records.readers.formats._content import passed_over, unsaid
 from memcon_async.records.readers.formats.chat import read_content
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user", "text": "assistant"}
-_UNSAID = ("thinking", "compaction", "capability", "retry-feedback", "retry-prompt")
 
 
 def fits(message: Fields) -> bool:
@@ -32,8 +32,10 @@ def read(message: Fields) -> Iterator[Event]:
         elif kind == "speech":
             role = "user" if part.get("speaker") == "user" else "assistant"
             yield Said(role, values.text(part.get("transcript")) or "[audio]")
-        elif not (kind in _UNSAID or kind.startswith("instruction") or kind.endswith("-delta")):
-            raise values.unknown("a part of kind", kind)
+        elif (events := unsaid(kind)) is not None:
+            yield from events
+        elif not (kind.startswith("instruction") or kind.endswith("-delta")):
+            yield from passed_over("a part of kind", kind, part)
 
 
 def _without_bytes(content: object) -> object:

@@ -1,0 +1,46 @@
+"""What in a user's message is their own, and whether it asks for something new."""
+
+import re
+
+_GREETING = re.compile(
+    r"(?i)\W{0,4}(?:hi|hello|hey|hola|hallo|bonjour|你好|您好|こんにちは"
+    r"|good (?:morning|afternoon|evening))(?: there)?\W{0,8}"
+)
+# Harnesses name their tags in several words, as in <environment_context>. HTML and people do not.
+_INJECTED = re.compile(
+    r"(?s)(?:\s*(?:<(?!pasted|user_(?:query|request|message))([a-z]+[-_][\w-]+)(?: [^<>]*)?>"
+    r".*?</\1>(?=[ \t]*(?:[\r\n<]|\Z))|# \w+\.md instructions\b.*?</INSTRUCTIONS>))*+"
+)
+_PLEASANTRIES = re.compile(
+    r"(?i)(?:\W*(?:thanks|thank you|ok|okay|great|good|nice|perfect|cool|hmm+|please|lgtm)\b)*+\W*"
+)
+_REPLY = re.compile(
+    r"(?i)(?:y|yes|yeah|yep|sure|go ahead|go on|do it|continue|proceed|(?:looks|sounds) good"
+    r"|n|no|nope|not|don.?t|do not|never|always|wrong|stop|wait|actually|but|undo|revert|use"
+    r"|try|that|it|you|why did|this (?:is|was|does)\w*|sí|oui|non|ja|nein|não|да|нет)\b"
+    r"|不|いいえ|違|はい|\d+\W*$|(?:\S+ ){0,4}still\b"
+    r"|(?s:.*?)\b(?:instead|I (?:said|meant|told|asked)"
+    r"|should(?:n.t| not)? have|(?:is|was) wrong)\b"
+)
+_OFFER = re.compile(r"(?i)\b(?:shall I|should I|want me|like me|anything else|next)\b(?!.*\bor\b)")
+_WORDS_READ = 300
+
+
+def is_greeting(text: str) -> bool:
+    return _GREETING.fullmatch(text) is not None
+
+
+def own_words(text: str) -> str:
+    """Return a user's message less the blocks that a harness put before or after it."""
+    injected = _INJECTED.match(text)
+    return text[injected.end() if injected else 0 :].partition("\n<system-reminder>")[0].strip()
+
+
+def is_follow_up(text: str, reply: str) -> bool:
+    """Whether the user answers, thanks or corrects the agent, whose last words were `reply`."""
+    opening = _PLEASANTRIES.sub("", text[:_WORDS_READ], count=1)
+    if not opening or _REPLY.match(opening):
+        return True
+    # An offer is taken with a yes. Any other question is answered in any words.
+    last = re.split(r"[.!]\s|\n", reply[-_WORDS_READ:].rstrip("* \n"))[-1]
+    return last.endswith(("?", "\uff1f")) and not _OFFER.search(last)

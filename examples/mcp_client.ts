@@ -1,4 +1,5 @@
-// Memory for a service that is not in Python, with nothing but fetch. Start `memcon mcp --http`.
+// Memory for a service that is not in Python, with nothing but fetch.
+// It names its customers, so start `memcon mcp memory.db --http --any-user`.
 
 const url = process.env.MEMCON_URL ?? "http://127.0.0.1:8765/mcp";
 

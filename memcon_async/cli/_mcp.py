@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,8 +46,12 @@ def mcp(
     ] = None,
     user: Annotated[
         str | None,
-        typer.Option(help="The one person whom callers act for, and who owns unnamed memories."),
+        typer.Option(help="The person whom callers act for, and who owns unnamed memories."),
     ] = None,
+    any_user: Annotated[
+        bool,
+        typer.Option("--any-user", help="Let callers name any person, and read their runs whole."),
+    ] = False,
     vector: Annotated[
         bool, typer.Option("--vector", help="Search by meaning too. It needs the vector extra.")
     ] = False,
@@ -67,8 +71,9 @@ def mcp(
 
         if not http and (host, port, tokens) != (None, None, None):
             raise UsageError("--host, --port and --tokens are for HTTP: add --http")
-        if tokens and scope:
-            raise UsageError("with --tokens, each token has its own scopes: drop --scope")
+        if tokens and (scope or any_user):
+            raise UsageError("with --tokens, each token has its grant: drop --scope and --any-user")
+        access: Any = {"scopes": scope, "user": user, "any_user": any_user}
         opening = MemCon.open(
             store,
             policy=policy,
@@ -79,7 +84,7 @@ def mcp(
         )
         if not http:
             async with opening as memcon:
-                server = adapter.create_server(memcon, scopes=scope, user=user)
+                server = adapter.create_server(memcon, **access)
                 serving = asyncio.create_task(server.run_stdio_async())
                 stopped = asyncio.Event()
                 serving.add_done_callback(lambda _: stopped.set())
@@ -93,7 +98,7 @@ def mcp(
         with adapter.listen(address, 8765 if port is None else port, tokens=granted) as listener:
             async with opening as memcon:
                 await adapter.serve_http(
-                    memcon, listener, scopes=scope, tokens=granted, user=user, on_ready=_announce
+                    memcon, listener, tokens=granted, on_ready=_announce, **access
                 )
 
     run(serve())

@@ -6,7 +6,7 @@ import shutil
 import signal
 import socket
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import httpx2
@@ -106,7 +106,9 @@ async def test_the_command_serves_a_whole_episode_over_stdio(tmp_path):
         assert {record["user"] async for record in memcon.export("shop")} == {"me"}
 
 
-async def test_the_command_searches_by_meaning_and_holds_out(store, minilm):
+async def test_the_command_searches_by_meaning_and_holds_out(request, store, minilm):
+    if "://" in store:
+        request.getfixturevalue("with_pgvector")
     arguments = [*COMMAND, str(store), "--vector", "--holdout", "1"]
     async with over_stdio(arguments) as client:
         await use(client, "remember", text="Reimburse a purchase only with its receipt.")
@@ -275,9 +277,34 @@ async def test_a_bound_caller_gets_others_ways_and_none_of_their_values_or_ids(m
         ids = ["ann-lee-1", "plan:ann-lee-1", note["id"], rule.id, other.id, "none"]
         assert len({await refusal(bob, "retire", id=id) for id in ids}) == 1
         await use(ann, "retire", id="ann-lee-1")
-    async with Client(create_server(memcon, scopes=["shop"])) as service:
+    async with Client(create_server(memcon, scopes=["shop"], any_user=True)) as service:
         assert "lee" not in json.dumps(await use(service, "search", query=TASK, user="bob")).lower()
         assert "vouchers" in (await use(service, "search", query=TASK, user="ann"))["text"]
+
+
+@pytest.mark.parametrize("granted", [False, True])
+@pytest.mark.parametrize("way", ["stdio", "http", "token"])
+async def test_naming_a_user_needs_a_grant_that_says_so(path, tmp_path, way, granted):
+    step = {"action": 'refund({"card": "gift_7447"})', "observation": "Refunded."}
+    run = {"id": "hers", "task": TASK, "steps": [step], "success": True, "user": "c-1041"}
+    (tmp_path / "tokens.toml").write_text(TOKENS_FILE + "any_user = true" * granted)
+    async with MemCon.open(path) as memcon, AsyncExitStack() as stack:
+        await memcon.import_episodes([run], scope="shop")
+        if way == "stdio":
+            caller = over_stdio([*COMMAND, str(path), "--scope", "shop", *["--any-user"] * granted])
+        else:
+            access = {"scopes": ["shop"], "any_user": granted}
+            if way == "token":
+                access = {"tokens": read_tokens(tmp_path / "tokens.toml")}
+            caller = connected(await stack.enter_async_context(serving(memcon, **access)), ANN)
+        client = await stack.enter_async_context(caller)
+        assert "7447" not in json.dumps(await use(client, "search", query=TASK))
+        if granted:
+            assert "7447" in (await use(client, "search", query=TASK, user="c-1041"))["text"]
+            return
+        for tool, text in {"search": "query", "begin": "task", "remember": "text"}.items():
+            assert "`any_user`" in await refusal(client, tool, user="c-1041", **{text: TASK})
+        assert "no memory that you may retire" in await refusal(client, "retire", id="hers")
 
 
 async def test_the_curl_and_typescript_recipes_work(memcon, need, tmp_path):
@@ -294,7 +321,7 @@ async def test_the_curl_and_typescript_recipes_work(memcon, need, tmp_path):
         assert done.returncode == 0, output
         return output.decode()
 
-    async with serving(memcon, tokens=TOKENS) as url:
+    async with serving(memcon, tokens={ANN: Grant(["shop"], any_user=True)}) as url:
         await run("bash", "-eo", "pipefail", "-c", recipe)
         await run(tsc, "--strict", "--target", "es2022", "--skipLibCheck", *types, source)
         assert "refund(17)" in await run("node", tmp_path / "mcp_client.js")
@@ -302,7 +329,12 @@ async def test_the_curl_and_typescript_recipes_work(memcon, need, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tokens", [TOKENS, {ANN: Grant(["shop"], "ann"), BOB: Grant(["shop"], "bob")}]
+    "tokens",
+    [
+        {ANN: Grant(["shop"], any_user=True), BOB: Grant(["bank"], any_user=True)},
+        {ANN: Grant(["shop"], "ann"), BOB: Grant(["shop"], "bob")},
+        {ANN: Grant(["shop"], "ann"), BOB: ["shop"]},
+    ],
 )
 async def test_another_scopes_or_users_episode_looks_like_none(memcon, tokens):
     calls = {
@@ -401,6 +433,7 @@ def test_any_address_but_loopback_needs_tokens(command, tmp_path, host):
         (["--port", "1"], "add --http"),
         (["--holdout", "10"], "holdout must be a number from 0 to 1"),
         (["--http", "--tokens", "t", "--scope", "a"], "drop --scope"),
+        (["--http", "--tokens", "t", "--any-user"], "drop --scope and --any-user"),
         (["--http", "--tokens", ANN], "cannot be read"),
     ],
 )
@@ -430,6 +463,7 @@ def test_a_tokens_file_saved_on_windows_reads_the_same(tmp_path):
         (TOKENS_FILE.replace('["shop"]', '"shop"'), "must be a list"),
         (TOKENS_FILE.replace('["shop"]', "[]"), "must be a list"),
         (f'{TOKENS_FILE}user = ""', "user must be a name"),
+        (f'{TOKENS_FILE}any_user = "false"', "any_user must be true or false"),
         (f'{TOKENS_FILE}users = "ann"', "entry 1: write a"),
         (TOKENS_FILE + TOKENS_FILE.replace("[ann]", "[bob]"), "entry 2: .* same token"),
     ],

@@ -16,10 +16,16 @@ from memcon_async import UsageError, limits
 
 @dataclass(frozen=True)
 class Grant:
-    """What a caller may reach. With a `user`, it acts as that person and can name no other."""
+    """What a caller may reach.
+
+    Attributes:
+        user: The person whom it acts for. Without one, that is the store's default user, or nobody.
+        any_user: It may name any other person, and so read that person's runs whole.
+    """
 
     scopes: Sequence[str]
     user: str | None = None
+    any_user: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.scopes, list | tuple) or not self.scopes:
@@ -28,17 +34,20 @@ class Grant:
             _check_name("a scope", scope)
         if self.user is not None:
             _check_name("user", self.user)
+        if not isinstance(self.any_user, bool):
+            raise UsageError("any_user must be true or false, without quotes")
 
 
 Tokens = Mapping[str, Sequence[str] | Grant]
 """Each bearer token, and its scopes or its `Grant`."""
 
+_OPTIONAL = {"user", "any_user"}
 _SHORTEST_TOKEN = 16
 _TOKEN = re.compile(rf"[!-~]{{{_SHORTEST_TOKEN},}}")
 
 
 def read_tokens(path: str | os.PathLike[str]) -> dict[str, list[str] | Grant]:
-    """Read a TOML file with a table for each caller, of `token`, `scopes` and perhaps `user`.
+    """Read a TOML file with a table for each caller, of its `token` and its `Grant`'s fields.
 
     Raises:
         UsageError: The file is bad. The message never shows a token.
@@ -55,16 +64,18 @@ def read_tokens(path: str | os.PathLike[str]) -> dict[str, list[str] | Grant]:
     tokens: dict[str, list[str] | Grant] = {}
     for number, caller in enumerate(callers.values(), 1):
         where = f"{path}, entry {number}"
-        if not isinstance(caller, dict) or caller.keys() - {"user"} != {"token", "scopes"}:
-            raise UsageError(f"{where}: write a [table] of `token`, `scopes` and perhaps `user`")
+        if not isinstance(caller, dict) or caller.keys() - _OPTIONAL != {"token", "scopes"}:
+            raise UsageError(
+                f"{where}: write a [table] of `token`, `scopes` and perhaps `user` or `any_user`"
+            )
         try:
-            token = _checked_token(caller["token"])
-            grant = Grant(caller["scopes"], caller.get("user"))
+            token = _checked_token(caller.pop("token"))
+            grant = Grant(**caller)
         except UsageError as error:
             raise UsageError(f"{where}: {error}") from None
         if token in tokens:
             raise UsageError(f"{where}: an earlier entry has the same token")
-        tokens[token] = grant if grant.user else list(grant.scopes)
+        tokens[token] = grant if grant.user or grant.any_user else list(grant.scopes)
     if not tokens:
         raise UsageError(f"{path} holds no tokens: add a [table] with `token` and `scopes`")
     return tokens
@@ -104,6 +115,7 @@ class Verifier:
                     client_id=f"caller-{number}",
                     scopes=list(grant.scopes),
                     subject=grant.user,
+                    claims={"any_user": grant.any_user},
                 )
         return found
 

@@ -40,6 +40,7 @@ async def serve_http(
     scopes: Sequence[str] | None = None,
     tokens: Tokens | None = None,
     user: str | None = None,
+    any_user: bool = False,
     on_ready: Callable[[str, Callable[[], None]], object] | None = None,
 ) -> None:
     """Serve `create_server` at `/mcp` until told to stop. Signals are left to the caller.
@@ -59,7 +60,8 @@ async def serve_http(
         allowed_hosts=hosts,
         allowed_origins=[f"http://{allowed}" for allowed in hosts],
     )
-    app = create_server(memcon, scopes=scopes, tokens=tokens, user=user).streamable_http_app(
+    tools = create_server(memcon, scopes=scopes, tokens=tokens, user=user, any_user=any_user)
+    app = tools.streamable_http_app(
         stateless_http=True, json_response=True, transport_security=security
     )
     options: dict[str, Any] = {"log_config": None, "access_log": False, "ws": "none"}

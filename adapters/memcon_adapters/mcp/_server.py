@@ -34,17 +34,21 @@ def create_server(
     scopes: Sequence[str] | None = None,
     tokens: Tokens | None = None,
     user: str | None = None,
+    any_user: bool = False,
 ) -> MCPServer[None]:
     """Return a server with the tools that docs/mcp.md lists, and `/health` over HTTP.
 
     Args:
         scopes: The scopes that any caller may use. The default is `["default"]`.
         tokens: Instead of `scopes`, each bearer token with its own. This needs HTTP.
-        user: Binds every caller to this person, bar those whose token has its own.
+        user: The person whom callers act for, bar those whose token has its own.
+        any_user: Lets callers name any person. With `tokens`, each `Grant` says so instead.
     """
     if tokens is not None and scopes is not None:
         raise UsageError("each token has its own scopes: give `tokens` or `scopes`, not both")
-    shared = Grant(["default"] if scopes is None else scopes, user)
+    if tokens is not None and any_user:
+        raise UsageError("with tokens, give `any_user` to each token that needs it")
+    shared = Grant(["default"] if scopes is None else scopes, user, any_user)
     tools = Tools(memcon, shared, needs_token=tokens is not None)
     # The SDK wants an issuer even for tokens that no one issues. It is never shown or contacted.
     auth = AuthSettings(issuer_url=AnyHttpUrl("http://localhost"), resource_server_url=None)

@@ -267,7 +267,7 @@ class Tools:
         if not self._needs_token:
             return self._shared
         if caller := get_access_token():
-            return Grant(caller.scopes, caller.subject or self._shared.user)
+            return Grant(caller.scopes, caller.subject or self._shared.user, **caller.claims or {})
         raise ToolError("this server needs a bearer token, over HTTP")
 
     def _scope(self, asked: str | None) -> str:
@@ -279,16 +279,22 @@ class Tools:
         return asked
 
     def _user(self, asked: str | None) -> str | None:
-        bound = self._grant().user
-        if bound and asked and asked != bound:
-            raise ToolError("you act for one user and can name no other: leave `user` out")
-        if asked == "" and not bound:  # Taken for nobody, it would give a note to everyone.
+        grant = self._grant()
+        if asked and not self._acts_for(asked):
+            raise ToolError(
+                "you can name no other user, as the operator has not granted `any_user`: "
+                "leave `user` out, unless this is one person's private matter"
+            )
+        if asked == "" and (grant.any_user or not grant.user):  # The note would be another's.
             raise ToolError("`user` is empty: give an id, or leave it out")
-        return bound or asked
+        return asked or grant.user
+
+    def _acts_for(self, user: str | None) -> bool:
+        grant, default = self._grant(), self._memcon.user
+        return grant.any_user or (grant.user or default) == (user or default)
 
     def _reaches(self, scope: str, user: str | None) -> bool:
-        grant = self._grant()
-        return scope in grant.scopes and grant.user in (None, user or self._memcon.user)
+        return scope in self._grant().scopes and self._acts_for(user)
 
     async def _require_own(self, episode_id: str) -> None:
         self._grant()

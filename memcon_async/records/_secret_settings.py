@@ -23,9 +23,10 @@ _JOINT = re.compile(
         {_BLANK}(?:<!\[CDATA\[)?(?=[^<\n]{{1,4096}}+{_BLANK}</)
     | (?P<pair>(?:{_Q})?,?{_BLANK}(?:{_Q})?(?i:value)(?:{_Q})?\ ?[:=]{_GAP}
         |{_Q}\ \{{[^{{}}]{{0,256}}?default{_GAP}={_GAP})  # A variable of Terraform's.
-    | (?P<closed>{_Q}\]?|\*\*|`)?(?P<gap>{_GAP})
-        (?:(?::\ ?[\w\[\]|&. ]{{1,40}}?\ )?(?P<equals>[:?]?=>?)(?!=)|:(?!:)(?:\*\*(?=\ ))?)
-        (?P<after>{_GAP})(?P<block>[|>][+-]?{_BREAK}{SPACE}++)?
+    | (?P<closed>{_Q}\]?|(?:\]|%5[Dd])(?==)|\*\*|`)?(?P<gap>{_GAP})
+        (?:(?::\ ?[\w\[\]|&. ]{{1,40}}?\ )?(?P<equals>[:?]?=>?)(?!=)|:(?!:)(?:\*\*(?=\ |{_BREAK}))?)
+        (?P<after>{_GAP})
+        (?:(?P<block>[|>][+-]?{_BREAK}{SPACE}++)|(?P<below>{_BREAK}{_BLANK}))?
     | (?P<argument>{_Q},\ ?)(?={_Q})
     | (?P<spaced>{SPACE}{{1,8}}+)(?P<verb>is:?\ )?
     )""",
@@ -46,13 +47,16 @@ _CLOSED = re.compile(_AFTER_QUOTES)
 _NOT_OPENED = re.compile(r"""\s|[)\]},;+%]++(?:[\s"':.]|\\+[n"']|$)|\.\w+\(|\+\w+[+)]""")
 
 _PART = rf"""[^\s"'`\\&;,<]++|\\++(?![nrt"'\s]|$)|\\*+["'`](?!{_AFTER_QUOTES})|<(?!/|br)"""
-_NEXT = r"""(?:[\w.\[\]-]{1,64}+(?:\ \w{1,16}+){0,2}=|[\s"'&]|\\++[nrt"']|$)"""
+_NEXT = r"""(?:[\w.%\[\]-]{1,64}+(?:\ \w{1,16}+){0,2}=|[\s"'&]|\\++[nrt"']|$)"""
 _TOKEN = rf"(?:{_PART}|[&;,](?!{_NEXT}))++"
 _BARE = re.compile(_TOKEN)
 _PHRASE = re.compile(rf"{_TOKEN}(?:,?\ (?![#;(|&-]|//|[\w.-]{{1,64}}+[=:]){_TOKEN})*+")
 _ELEMENT = re.compile(r"(?:(?!\]\]>|\\+n)[^<\n])++")
 _IN_CONNECTION_STRING = re.compile(r"""\{[^}\n]{1,256}+\}(?=;)|[^;="'\\\n]{1,256}+(?=;)""")
 _LINE_END = re.compile(rf"""[.,;]?{_GAP}(?:$|[\r\n#,;)}}]|\\++[nr]|{_Q}|[\w.-]{{1,64}}+[=:])""")
+_ALONE = re.compile(rf"{_GAP}(?:$|[\r\n#]|\\++[nr]|{_Q})")
+_NEXT_SETTING = re.compile(r"[\w.-]++(?::$|=[^=])|[#\[<`]|.*[.:]$")
+_STATEMENT = re.compile(r"\b(?:if|elif|while|for|with|class|case|except)\ [^\"']*$")
 _PLAIN_WORDS = re.compile(rf"""(?: [A-Za-z]++)++(?=$|[\r\n]|\\++[nr]|{_Q})""")
 _COMMAND = re.compile(
     r" (?:make|npm|npx|yarn|pnpm|node|python|pytest|uv|poetry|psql|mysql|docker|bash|sh|go|cargo"
@@ -120,6 +124,8 @@ def _secret(text: str, joint: re.Match[str]) -> Secret | None:
     setting = _Setting(text, joint, name, kind, before)
     if joint["element"]:
         return setting.in_element()
+    if joint["below"]:
+        return setting.below()
     if opening := _OPENING.match(text, joint.end()):
         return setting.in_quotes(opening)
     return setting.after_space() if joint["spaced"] else setting.bare()
@@ -165,6 +171,22 @@ class _Setting:
             return None
         end = _closing_quote(self.text, start, opening, in_json=bool(self.joint["closed"]))
         return start, end, ""
+
+    def below(self) -> Secret | None:
+        """A value on the line after `name:` is alone there, and is not the next setting or code."""
+        if self.kind is not Holds.SECRET or self.joint["equals"] or _STATEMENT.search(self.before):
+            return None
+        if opening := _OPENING.match(self.text, self.start):
+            secret = (
+                self.in_quotes(opening) if not _CLOSED.match(self.text, opening.end()) else None
+            )
+            closing = len(opening[1]) + 1
+            return secret if secret and not self.text.startswith(":", secret[1] + closing) else None
+        value = self._token()
+        if _NEXT_SETTING.match(value) or self._is_code(value, tight=False):
+            return None
+        alone = len(value) > 3 and _ALONE.match(self.text, self.start + len(value))
+        return self._whole_token(value) if alone else None
 
     def after_space(self) -> Secret | None:
         value = self._token()
@@ -275,13 +297,20 @@ class _Setting:
 
     def _unless_harmless(self, start: int, end: int) -> Secret | None:
         value = self.text[start:end]
-        if not value or _PLACEHOLDER.match(value) or value.lower().rstrip(".,:") in _NOT_A_VALUE:
+        if is_harmless(value):
             return None
         if self.kind is Holds.IF_OPAQUE and not _OPAQUE.match(value):
             return None
         if self.kind is not Holds.SECRET and (_PATH.match(value) or value[0] in "<["):
             return None
         return start, end, ""
+
+
+def is_harmless(value: str) -> bool:
+    """Whether what stands in a secret's place is a reference, a mask or a word such as `none`."""
+    return bool(
+        not value or _PLACEHOLDER.match(value) or value.lower().rstrip(".,:") in _NOT_A_VALUE
+    )
 
 
 def _is_variable(value: str) -> bool:

@@ -18,6 +18,11 @@ _HIDDEN = re.compile(
 )
 
 
+def ascii_lower(text: str) -> str:
+    """Only in ASCII does lower case keep every position."""
+    return (text if text.isascii() else text.encode("ascii", "replace").decode()).lower()
+
+
 class Visible:
     """`text` is what shows of the original, and `lower` the same in lower-case ASCII."""
 
@@ -29,8 +34,7 @@ class Visible:
         if "\\" in original or not original.replace("\n", " ").isprintable():
             original = _HIDDEN.sub(self._skip, original)
         self.text = original
-        plain = original if original.isascii() else original.encode("ascii", "replace").decode()
-        self.lower = plain.lower()  # Only in ASCII does it keep every position.
+        self.lower = ascii_lower(original)
 
     def original(self, start: int, end: int) -> tuple[int, int]:
         """Return where a stretch of `text` is in the original, with what is hidden inside it."""

@@ -174,6 +174,7 @@ def test_a_marker_with_something_invisible_inside_is_a_marker(hidden, escape):
         *["sk-a-", "\\", "\\ ", "curl ", "[recalled ", "cookie: a", "mysql ", "pass", "\x1b["],
         *["password=$A", "<password>", 'token="a', "password: a(", "pwd=/;", "echo "],
         *["a:@tcp", "a:b:@tcp( ", "://a:b/", 'pwd" {', "htpasswd -b"],
+        *["pwd,", "a,pwd\n", 'a,pwd\n",', "pwd:\n", "%25", "pwd,a\n\\", "pwd\\t"],
     ],
 )
 def test_a_long_text_of_near_misses_does_not_hang(piece):
@@ -186,6 +187,7 @@ PIECES = [
     *["sk-", "AKIAFAKE0000FAKE0000", "Authorization", SECRET, "[redacted]", "a", "\ud83d"],
     *["curl -u a:", "--password ", "Cookie: ", ";", "\t", "[end of\n", "recalled memory]"],
     *["DB_PASS", "<password>", "</password>", "mysql -p", "\x1b[0m", "\u200b", "&", "\n"],
+    *[",", "%3D", "%22", ":\n", "a,password\n"],
 ]
 
 

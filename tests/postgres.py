@@ -96,6 +96,14 @@ def postgres(need):
         yield server
 
 
+@pytest.fixture(scope="session")
+def with_pgvector(postgres, need):
+    """The same server, if it has the extension."""
+    offered = postgres.sql("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'")
+    need(offered, "this PostgreSQL has no pgvector")
+    return postgres
+
+
 @pytest.fixture
 def pgbouncer(postgres, need):
     """The port of a pool in transaction mode, all of whose clients share one connection."""

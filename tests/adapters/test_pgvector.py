@@ -17,10 +17,8 @@ MUG = "rinse the mug"
 
 
 @pytest.fixture
-def url(postgres, need):
-    offered = postgres.sql("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'")
-    need(offered, "this PostgreSQL has no pgvector")
-    return postgres.url()
+def url(with_pgvector):
+    return with_pgvector.url()
 
 
 class TestContract(BackendContract):

@@ -68,7 +68,7 @@ def memory(mem0, words, tmp_path):
 
 
 @pytest.fixture
-def plain_url(postgres):
+def plain_url(postgres, with_pgvector):
     """A URL that any program takes, whose tables go in a new schema."""
     schema = f"s{uuid.uuid4().hex}"
     postgres.sql(f"CREATE SCHEMA {schema}; CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")

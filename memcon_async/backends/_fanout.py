@@ -40,6 +40,8 @@ class Link:
     def __init__(self, backend: Backend, timeout_s: float, warn: Callable[..., None]) -> None:
         self.backend = backend
         self.timeout_s = backend.timeout_s or timeout_s
+        self.outlasts_recalls = self.timeout_s > timeout_s
+        """Whether the application has given it longer than a recall would wait."""
         self.opened = False
         self.stale: Callable[[], bool] = lambda: False
         """Whether it lacks so much of the journal that its silence says nothing."""
@@ -96,15 +98,18 @@ class Link:
 class _Search:
     """One search in a task of its own, so that a backend deaf to cancellation delays no one."""
 
-    def __init__(self, link: Link, query: Query) -> None:
+    def __init__(self, link: Link, query: Query, left_s: float) -> None:
+        wait_s = link.timeout_s if link.outlasts_recalls else min(link.timeout_s, left_s)
+        self._rushed = wait_s < link.timeout_s / 2
+        """The recall had spent most of its time, so being late is not the backend's fault."""
         self._link = link
         self._query = query
         self._on_trial = link.failed_searches >= _FAILURES_BEFORE_REST
         self._answer: list[Hit] | Exception = TimeoutError()
         self._loop = asyncio.get_running_loop()
         self._done = self._loop.create_future()
-        self._deadline = self._loop.time() + link.timeout_s
-        self._timer = self._loop.call_later(link.timeout_s, self._end)
+        self._deadline = self._loop.time() + wait_s
+        self._timer = self._loop.call_later(wait_s, self._end)
 
     async def run(self) -> None:
         try:
@@ -125,7 +130,8 @@ class _Search:
     async def hits(self) -> list[Hit] | None:
         await self._done
         if isinstance(self._answer, Exception):
-            self._link.missed(self._answer, self._query.scope, on_trial=self._on_trial)
+            if not (self._rushed and isinstance(self._answer, TimeoutError)):
+                self._link.missed(self._answer, self._query.scope, on_trial=self._on_trial)
             return None
         self._link.answered()
         return self._answer
@@ -153,8 +159,8 @@ class Fanout:
             foreign=any(can.foreign for can in each),
         )
 
-    async def search(self, query: Query, index: ScopeIndex) -> Found:
-        searches = {link: _Search(link, query) for link in self.links if link.admits()}
+    async def search(self, query: Query, index: ScopeIndex, left_s: float = math.inf) -> Found:
+        searches = {link: _Search(link, query, left_s) for link in self.links if link.admits()}
         for search in searches.values():
             self._spawn(search.run)
         stale = {link for link in searches if link.stale()}

@@ -31,6 +31,9 @@ from memcon_async.runtime.journal.followers import behind, reach_all
 from memcon_async.runtime.scopes.states import ScopeState
 from memcon_async.storage import Person, Selection, memories, steering
 
+_HEAD_START_S = 0.05
+"""`begin` sets a scope loading. Were it to wait as a recall does, the agent would wait twice."""
+
 
 class Calls(Parts):
     """What `MemCon` inherits, and `SyncMemCon` forwards to."""
@@ -95,9 +98,8 @@ class Calls(Parts):
         )
         spec = await self._episodes.send(spec.id, Begin(spec, named=id is not None))
         await self._episodes.make_room()
-        with anyio.move_on_after(timeout_s := self._settings.timeout_s):  # For the first recall.
-            await self._rules.of(spec.scope, None, timeout_s)
-            await self._scopes.within(spec.scope, timeout_s)
+        await self._rules.of(spec.scope, None, _HEAD_START_S)
+        await self._scopes.within(spec.scope, _HEAD_START_S)
         return Episode(self._episodes, spec, spec.user or self.user, self._settings.mask)
 
     async def attach(self, episode_id: str) -> Episode:

@@ -228,7 +228,8 @@ class EpisodeActor(Actor):
 
     async def _recall(self, ask: messages.StartRecall) -> Recall | RecallJob:
         """Raise a `StoreError` if the episode or its scope cannot be had by the deadline."""
-        deadline = ask.started + self._settings.timeout_s
+        queued_s = await self._supervisor.take_turn()  # Time in line is no sign of a fault.
+        deadline = ask.started + queued_s + self._retriever.patience_s
         if self._state is None and self._store.away:
             raise errors.StoreUnavailableError("the episode is not held, and the store is away")
         state = self._use(await self._state_of(ask.nonce, deadline - time.perf_counter()))
@@ -236,7 +237,9 @@ class EpisodeActor(Actor):
             if ask.agent and ask.agent not in state.askers:
                 state.record(Withheld(ask.agent))
             view = self._retriever.view(ask.budget, ask.shown)
-            recall = await self._retriever.rules_alone(state.row.spec.scope, ask.user, view)
+            recall = await self._retriever.rules_alone(
+                state.row.spec.scope, ask.user, view, deadline
+            )
             fields = {"agent": ask.agent, "action": recall.action, "tokens": recall.tokens}
             took = since(ask.started)
             self._emit("retrieval.completed", **fields, holdout=state.row.holdout, duration_ms=took)
@@ -244,7 +247,7 @@ class EpisodeActor(Actor):
         scope = await self._scopes.within(state.row.spec.scope, deadline - time.perf_counter())
         if scope is None:
             raise errors.StoreUnavailableError("the scope was not loaded in time")
-        job = await self._decide(state, scope, ask)
+        job = await self._decide(state, scope, ask, deadline)
         if self._retriever.waits_for_backends:
             return job  # So that agents who share the episode wait side by side.
         # Done here, the recall is in the log before any later call, such as `finish`, is handled.
@@ -253,7 +256,7 @@ class EpisodeActor(Actor):
         return recall
 
     async def _decide(
-        self, state: EpisodeState, scope: ScopeState, ask: messages.StartRecall
+        self, state: EpisodeState, scope: ScopeState, ask: messages.StartRecall, deadline: float
     ) -> RecallJob:
         spec, agent, memory = state.row.spec, ask.agent, scope.memory
         query = (ask.query and await self._mask(ask.query)).strip()
@@ -272,7 +275,7 @@ class EpisodeActor(Actor):
         seen = state.seen_before(decision) if actions[decision.action].fresh else frozenset()
         reused = decision.number != number
         view = self._retriever.view(ask.budget, ask.shown, seen)
-        return RecallJob(state.row, scope, decision, request, view, reused, ask.started)
+        return RecallJob(state.row, scope, decision, request, view, reused, ask.started, deadline)
 
     async def _finish(self, ask: messages.Finish) -> Outcome:
         try:

@@ -72,7 +72,7 @@ class Episodes:
 
     async def recall(self, id: str, scope: str, ask: messages.StartRecall) -> Recall:
         try:
-            reply = await self.send(id, ask, self._timeout_s)
+            reply = await self.send(id, ask, self._retriever.patience_s)
         except (StoreError, TimeoutError):
             view = self._retriever.view(ask.budget, ask.shown)
             return await self._retriever.skip(id, scope, ask.user, ask.agent, view)

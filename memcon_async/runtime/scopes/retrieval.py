@@ -3,9 +3,10 @@
 - Nothing here changes an episode or a scope, so any number of recalls may run side by side.
 - Whatever a backend returns, only the scope's own unarchived memories are selected, bar the text
   of a backend's foreign records.
-- Every wait has a deadline. What misses it is left out, and the recall is `degraded`.
+- A recall's waits share one deadline. What misses it is left out, and the recall is `degraded`.
 """
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -39,8 +40,8 @@ from memcon_async.runtime.scopes.upkeep import UNSUPPORTED
 from memcon_async.runtime.settings import Settings
 
 _FOREIGN_CHARACTERS = 16_000
-_RULES_GRACE_S = 0.1
-"""How much longer a recall that has missed its deadline waits for the pinned rules."""
+_PATIENCE, _GRACE = 0.9, 0.04
+"""Shares of `timeout_s`. After its deadline, a recall may still read its memories and the rules."""
 
 
 class View(NamedTuple):
@@ -59,6 +60,7 @@ class RecallJob(NamedTuple):
     Attributes:
         reused: The decision was made for an earlier recall.
         started: When the call was made, by `time.perf_counter`.
+        deadline: When it stops waiting, by the same clock.
     """
 
     episode: EpisodeRow
@@ -68,6 +70,7 @@ class RecallJob(NamedTuple):
     view: View
     reused: bool
     started: float
+    deadline: float
 
 
 class _Served(NamedTuple):
@@ -91,13 +94,21 @@ class Retriever:
     def waits_for_backends(self) -> bool:
         return bool(self._fanout.links)
 
+    @property
+    def patience_s(self) -> float:
+        """How long a recall has until its deadline."""
+        return _PATIENCE * self._settings.timeout_s
+
+    def _left_s(self, deadline: float) -> float:
+        return max(deadline - time.perf_counter(), _GRACE * self._settings.timeout_s)
+
     async def carry_out(self, job: RecallJob) -> tuple[Recall, Recalled]:
         """Return what the agent is given, and the item that notes it in the episode's log."""
         settings, spec, decision = self._settings, job.episode.spec, job.decision
         action, request = settings.actions[decision.action], job.request
         rng = settings.random(job.episode.number, decision.number, "select")
         recall, failed, answered = await self._serve(
-            job.scope, action, request, job.view, rng, in_episode=True
+            job.scope, action, request, job.view, rng, job.deadline, in_episode=True
         )
         if not self._store.sound:
             recall = replace(recall, degraded=True)
@@ -128,21 +139,24 @@ class Retriever:
         self, scope: ScopeState, action: Action, request: Request, budget: int
     ) -> Recall:
         """Search outside any episode."""
+        deadline = time.perf_counter() + self.patience_s
         served = await self._serve(
-            scope, action, request, View(budget), Random(0), in_episode=False
+            scope, action, request, View(budget), Random(0), deadline, in_episode=False
         )
         return served.recall
 
-    async def rules_alone(self, scope: str, user: str | None, view: View) -> Recall:
+    async def rules_alone(
+        self, scope: str, user: str | None, view: View, deadline: float
+    ) -> Recall:
         """Answer where the policy has no say."""
-        return await self._render(Content(), "noop", scope, user, view, self._settings.timeout_s)
+        return await self._render(Content(), "noop", scope, user, view, deadline)
 
     async def skip(
         self, id: str, scope: str, user: str | None, agent: str | None, view: View
     ) -> Recall:
         """Answer for a scope or an episode that cannot be had in time."""
         self._events.warn("retrieval.skipped", episode_id=id, scope=scope, agent=agent)
-        recall = await self._render(Content(), "noop", scope, user, view, _RULES_GRACE_S)
+        recall = await self._render(Content(), "noop", scope, user, view, deadline=0)
         return replace(recall, degraded=True)
 
     def view(self, budget: int | None, shown: str, seen: frozenset[str] = frozenset()) -> View:
@@ -150,10 +164,16 @@ class Retriever:
         return View(most if budget is None else min(budget, most), seen, shown, most)
 
     async def _render(
-        self, content: Content, action: str, scope: str, user: str | None, view: View, wait_s: float
+        self,
+        content: Content,
+        action: str,
+        scope: str,
+        user: str | None,
+        view: View,
+        deadline: float,
     ) -> Recall:
         """Put the pinned rules first, and render what fits."""
-        rules = await self._rules.of(scope, user, wait_s)
+        rules = await self._rules.of(scope, user, self._left_s(deadline))
         fit = partial(render, action=action, count_tokens=self._count_tokens, shown=view.shown)
         recall = fit(content._replace(rules=rules) if rules else content, budget=view.budget)
         if rules and view.budget < view.rules_budget:
@@ -171,12 +191,13 @@ class Retriever:
         request: Request,
         view: View,
         rng: Random,
+        deadline: float,
         *,
         in_episode: bool,
     ) -> _Served:
         """Search, select, and render what fits. Only an episode is told what to do next."""
         memory = scope.memory
-        hits, failed, sure = await self._search(scope, action, request, view.seen)
+        hits, failed, sure = await self._search(scope, action, request, view.seen, deadline)
         past = [hit for hit in hits if hit.kind == "episode" and not hit.text]
         lessons = [hit for hit in hits if hit.kind == "insight" or hit.text]
         votes = memory.votes(past, request) if action.tokens else {}
@@ -191,17 +212,22 @@ class Retriever:
             runs = memory.select(past, action.top_k, rng, request, by_goal=in_episode)
         insights = memory.select(lessons, action.insight_k, rng, request)
         picked = picked._replace(runs=runs, insights=insights, vouched=sure, tokens=action.tokens)
-        known = await self._fetch(scope.scope, picked.ids, hits)
+        known = await self._fetch(scope.scope, picked.ids, hits, deadline)
         answered = len(failed) < self._fanout.size
         if len(known) < len(picked.ids):
             failed, answered = (*failed, "store"), answered and bool(known)
         content = compose(memory, request, picked, known)
         reader = scope.scope, request.user
-        recall = await self._render(content, action.name, *reader, view, self._settings.timeout_s)
+        recall = await self._render(content, action.name, *reader, view, deadline)
         return _Served(replace(recall, degraded=True) if failed else recall, failed, answered)
 
     async def _search(
-        self, scope: ScopeState, action: Action, request: Request, seen: frozenset[str]
+        self,
+        scope: ScopeState,
+        action: Action,
+        request: Request,
+        seen: frozenset[str],
+        deadline: float,
     ) -> Found:
         if not action.searches:
             return Found([], (), frozenset())
@@ -211,11 +237,13 @@ class Retriever:
             k and 4 * k + 8 + min(len(seen), 64) for k in (action.top_k, action.insight_k)
         )
         asked = Query(scope.scope, text, runs, insights, action.hops, request.user)
-        found = await self._fanout.search(asked, scope.index)
+        found = await self._fanout.search(asked, scope.index, self._left_s(deadline))
         hits = [scope.memory.checked(hit) for hit in found.hits if hit.id not in seen]
         return found._replace(hits=hits)
 
-    async def _fetch(self, scope: str, ids: list[str], hits: Sequence[Hit]) -> dict[str, Memory]:
+    async def _fetch(
+        self, scope: str, ids: list[str], hits: Sequence[Hit], deadline: float
+    ) -> dict[str, Memory]:
         known = self._summaries.held(scope, ids)
         for hit in hits:
             if hit.text and hit.id in ids and hit.id not in known:
@@ -224,7 +252,7 @@ class Retriever:
                     known[hit.id] = Memory(hit.id, scope, "insight", text, origin="import")
         missing = [id for id in ids if id not in known]
         if missing and not self._store.away:
-            with anyio.move_on_after(self._settings.timeout_s), suppress(StoreError):
+            with anyio.move_on_after(self._left_s(deadline)), suppress(StoreError):
                 known |= await self._summaries.fetch(scope, missing)
         return known
 

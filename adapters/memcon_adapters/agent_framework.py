@@ -3,7 +3,17 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Unpack
 
-from memcon_adapters._frameworks import EPISODE_KEY, Binder, Call, Entry, Note, Options, Run
+from memcon_adapters._frameworks import (
+    EPISODE_KEY,
+    Binder,
+    Call,
+    Entry,
+    Note,
+    Options,
+    Run,
+    tolerant,
+    tool_names,
+)
 from memcon_adapters._text import as_text
 from memcon_async import MemCon, MissingExtraError
 
@@ -32,7 +42,6 @@ try:
         entries_of,
         mark,
         with_memory,
-        without_memory,
     )
 except ImportError as error:
     raise MissingExtraError("The Agent Framework adapter", "agent-framework") from error
@@ -87,10 +96,11 @@ class MemConProvider(ContextProvider):
         approvals = [c for m in given for c in m.contents if c.type == "function_approval_response"]
         run.record.expect(c.function_call.call_id or "" for c in approvals if c.function_call)
 
-        model = context.metadata[EPISODE_KEY] = _AtModel(run, agent, state, handed)
-        others = context.get_middleware
-        # The providers that are listed after this one have yet to add their middleware.
-        context.get_middleware = lambda: [*others(), model, _AtTool(run, agent.name)]  # type: ignore[method-assign]
+        model = context.metadata[EPISODE_KEY] = _AtModel(run, agent, session, state, handed)
+        with tolerant("get_middleware", run.id):
+            others = context.get_middleware
+            # The providers that are listed after this one have yet to add their middleware.
+            context.get_middleware = lambda: [*others(), model, _AtTool(run, agent.name)]  # type: ignore[method-assign]
 
     async def after_run(
         self,
@@ -128,12 +138,13 @@ class _AtModel(ChatMiddleware):
         self,
         run: Run[AgentResponse[Any]],
         agent: SupportsAgentRun,
+        session: AgentSession,
         state: dict[str, Any],
         handed: list[Message],
     ) -> None:
         self.run = run
         self._agent = agent
-        self._state = state
+        self._session_id, self._state = session.session_id, state
         self._handed = handed
 
     async def process(self, context: ChatContext, call_next: _Next) -> None:
@@ -143,11 +154,16 @@ class _AtModel(ChatMiddleware):
             run.held_as(held, lasting=held.startswith("conv_"))
         providers = getattr(self._agent, "context_providers", ())
         others = {p.source_id for p in providers if not isinstance(p, HistoryProvider)}
-        gone = self._state.get("compacted", ())
-        entries = [without_memory(e, gone) for e in entries_of(messages, not_from=others)]
+        entries = entries_of(messages, not_from=others)
+        run.out_of_view = self._state.get("compacted", ())
         if run.may_branch and run.id == self._state.get("episode") and not self._handed:
             run.leave_if_emptied(entries)
-        request = await run.prepare(entries, self._agent.name, heard=bool(self._handed))
+        if not held:
+            run.in_thread(self._session_id, entries)
+        tools = tool_names((context.options or {}).get("tools") or ())
+        request = await run.prepare(
+            entries, self._agent.name, tools=tools, heard=bool(self._handed)
+        )
         self._state.update(episode=run.id, asking=True)
         self._handed = []
         context.messages = with_memory(context, request)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Unpack
 
@@ -15,6 +16,7 @@ from memcon_adapters._frameworks import (
     Options,
     Owner,
     Run,
+    tool_names,
     warn,
 )
 from memcon_adapters._recent import Recent
@@ -30,8 +32,7 @@ try:
         ModelResponse,
     )
     from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
-    from langchain_core.runnables import Runnable
-    from langgraph.config import get_config
+    from langchain_core.runnables import Runnable, ensure_config
     from langgraph.errors import GraphBubbleUp, ParentCommand
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.runtime import Runtime, get_runtime
@@ -40,10 +41,11 @@ try:
     from memcon_adapters._frameworks.langchain_messages import (
         entries_of,
         held_as,
+        passing,
         reply_in,
         with_memory,
     )
-    from memcon_adapters._frameworks.langchain_taps import tapped, watching
+    from memcon_adapters._frameworks.langchain_taps import tapped, unstreamed, watching
 except ImportError as error:
     raise MissingExtraError("The LangChain adapter", "langchain") from error
 
@@ -111,7 +113,8 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         if in_agent:
             await run.find(entries)  # Other middleware has yet to redact the request.
             return {EPISODE_KEY: run.id, _TURN_KEY: f"agent {secrets.token_hex(8)}"}
-        await run.open(entries, self._agent_name())
+        await run.find(entries)
+        await run.open(await run.restored(entries, None), self._agent_name())
         return {EPISODE_KEY: run.id, _TURN_KEY: "graph"}
 
     async def aafter_agent(self, state: MemConState, runtime: Runtime[Any]) -> dict[str, Any]:
@@ -136,8 +139,8 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         run = await self._rejoined(request.state)
         notes: list[Note] = []
 
-        async def send(model: Any, messages: Any, *arguments: Any, **settings: Any) -> Any:
-            reply, note = await self._send(run, request.state, model, messages, arguments, settings)
+        async def send(model: Any, messages: Any, config: Any = None, **settings: Any) -> Any:
+            reply, note = await self._send(run, request.state, model, messages, config, settings)
             notes.append(note)
             return reply
 
@@ -161,21 +164,23 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         state: Mapping[str, Any],
         messages: Sequence[BaseMessage] | None = None,
     ) -> Any:
-        """Invoke a model with memory from a plain graph's node, and return its reply.
+        """Invoke a model with memory, in a plain graph's node or outside any. Return its reply.
 
         Args:
             messages: What to send. The default is the state's messages.
         """
-        if self._binder.current() is None and _TURN_KEY not in state:
+        if self._binder.current() is None and _TURN_KEY not in state and _runtime():
             raise UsageError(
                 "this graph has no episode: run it inside `async with memcon.episode(...)`, or "
                 "give it the state MemConState, `abefore_agent` as its first node and a `scope=`"
             )
         run = await self._rejoined(state)
         sent = state["messages"] if messages is None else messages
-        reply, note = await self._send(run, state, model, sent, (), {})
+        reply, note = await self._send(run, state, model, sent, None, {})
         if _TURN_KEY not in state and isinstance(reply, AIMessage) and not reply.tool_calls:
             await run.record.said(entries_of([reply]), note.agent, check=False)  # No node will.
+        if not _runtime():
+            await run.flush()
         return reply
 
     async def awrap_tool_call(
@@ -195,6 +200,8 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
             async def ran(result: object, *, last_sight: bool) -> None:
                 reply, overtaken[call_id] = reply_in(result, call_id), watch.call
                 failed = reply is not None and reply.status == "error"
+                if watch.call and _was_edited(request.state, call_id, reply):
+                    await run.record.edited(call_id, agent, watch.call)
                 await run.record.ran(call_id, agent, watch.call, watch.error, failed=failed)
                 if reply and last_sight:
                     await run.record.told(entries_of([reply]), agent)
@@ -208,6 +215,8 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
                 await run.flush()
                 raise
             except Exception as error:
+                if watch.call and _was_edited(request.state, call_id, None):
+                    await run.record.edited(call_id, agent, watch.call)
                 await run.record.ran(call_id, agent, watch.call, error)
                 raise
             # A plain graph may send the result to a model without `call_model`.
@@ -221,28 +230,35 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         state: Mapping[str, Any],
         model: Runnable[Any, Any],
         messages: Any,
-        arguments: tuple[Any, ...],
+        config: Any,
         settings: dict[str, Any],
     ) -> tuple[Any, Note]:
         messages = convert_to_messages([messages] if isinstance(messages, str) else messages)
         conversation, previous = held_as(model)
         run.held_as(conversation or previous, lasting=bool(conversation))
-        entries = entries_of(messages)
-        run.in_thread(get_config().get("configurable", {}).get("thread_id"), entries)
+        tools = getattr(model, "kwargs", {}).get("tools")
+        typed = tool_names(t for t in tools or () if isinstance(t, dict) and t.get("output_schema"))
+        added = passing(messages, _messages(state)) if _in_agent(state) else set()
+        entries = [e for e in entries_of(messages, typed=typed) if e.place not in added]
+        run.in_thread(ensure_config().get("configurable", {}).get("thread_id"), entries)
         known = {message.id for message in _messages(state)}
-        continues = bool(messages) and messages[-1].id not in known
+        continues = (
+            bool(entries) and entries[-1].id not in known and entries[-1].role == "assistant"
+        )
         turn = state.get(_TURN_KEY)
-        run.may_branch = _in_agent(state) and self._opened.get(turn) is None
+        run.may_branch = (_in_agent(state) and self._opened.get(turn) is None) or not _runtime()
         if ran := self._overtaken.get((turn, state.get(EPISODE_KEY))):
             entries = [
                 replace(e, calls={id: ran.get(id) or c for id, c in e.calls.items()})
                 for e in entries
             ]
-        request = await run.prepare(entries, self._agent_name(), continues=continues)
+        names = None if tools is None and not _in_agent(state) else tool_names(tools or ())
+        request = await run.prepare(entries, self._agent_name(), tools=names, continues=continues)
         if _in_agent(state):
             self._opened.keep(state[_TURN_KEY], run.id or "")
         try:
-            reply = await model.ainvoke(with_memory(messages, request), *arguments, **settings)
+            sent = with_memory(messages, request)
+            reply = await model.ainvoke(sent, unstreamed(config, sent, messages), **settings)
         except BaseException:
             run.give_up()
             raise
@@ -264,7 +280,7 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         if current and self._binder.options.get("scope") is None and not _in_agent(state):
             saved = current.id
         try:
-            owner = await self._binder.owner(get_runtime())
+            owner = await self._binder.owner(_runtime() or Runtime())
         except UsageError:
             if not saved:
                 raise
@@ -303,13 +319,26 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
         return self._agent or metadata.get("lc_agent_name") or parent
 
 
+def _runtime() -> Runtime[Any] | None:
+    """Outside a graph there is none."""
+    with suppress(RuntimeError, KeyError):
+        return get_runtime()
+    return None
+
+
 def _metadata() -> Mapping[str, Any]:
-    return get_config().get("metadata", {})
+    return ensure_config().get("metadata", {})
 
 
 def _in_agent(state: object) -> bool:
     """Whether the run is `create_agent`'s, and not a plain graph's."""
     return isinstance(state, Mapping) and str(state.get(_TURN_KEY)).startswith("agent ")
+
+
+def _was_edited(state: object, call_id: str, reply: ToolMessage | None) -> bool:
+    """`HumanInTheLoopMiddleware` says so in the state or, if it asks call by call, in the reply."""
+    edits = state.get("hitl_edited_tool_calls") if isinstance(state, Mapping) else None
+    return call_id in (edits or ()) or "Executed instead: " in (reply.text if reply else "")
 
 
 def _messages(state: object) -> list[BaseMessage]:
@@ -320,4 +349,4 @@ def _messages(state: object) -> list[BaseMessage]:
 
 
 def _mark(reply: AIMessage, note: Note) -> None:
-    reply.response_metadata = {**reply.response_metadata, NOTE_KEY: note.data()}
+    reply.response_metadata = {**reply.response_metadata, NOTE_KEY: note.mark()}

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
-from memcon_adapters._frameworks import EPISODE_KEY, Binder, Options, Run
+from memcon_adapters._frameworks import EPISODE_KEY, Binder, Options, Owner, Run, tolerant
 from memcon_async import MemCon, MissingExtraError
 
 try:
@@ -104,13 +104,16 @@ class MemConRunner:
         self, input: _Input, saved: str | None, arguments: Mapping[str, Any]
     ) -> AsyncIterator[tuple[Watcher, dict[str, Any]]]:
         context, hooks = arguments.get("context"), arguments.get("hooks")
+        owner = None
         if isinstance(input, RunState) and context is None:
-            context = input._context  # It has no public way to what the run began with.
+            owner = Owner()  # It is nobody's, if its context cannot be had.
+            with tolerant("resume"):  # It has no public way to what the run began with.
+                context, owner = input._context, None
         if isinstance(context, RunContextWrapper):
             context = context.context
-        run = Run(self._binder, await self._binder.owner(context), saved)
+        run = Run(self._binder, owner or await self._binder.owner(context), saved)
         watcher = Watcher(run, arguments)
-        await watcher.start(input)
+        await (run.rejoin([]) if owner else watcher.start(input))
         hooks = hooks if isinstance(hooks, MemConHooks) else MemConHooks(hooks)
         try:
             yield watcher, {**arguments, "hooks": hooks, "run_config": watcher.config}

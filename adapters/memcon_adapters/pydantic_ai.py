@@ -23,7 +23,7 @@ try:
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.result import StreamedRunResult
 
-    from memcon_adapters._frameworks.pydantic_ai_messages import entries_of, with_memory
+    from memcon_adapters._frameworks.pydantic_ai_messages import entries_of, refusal_in, with_memory
 except ImportError as error:
     raise MissingExtraError("The Pydantic AI adapter", "pydantic-ai") from error
 
@@ -92,16 +92,25 @@ class MemConCapability(AbstractCapability[Any]):
         self._run.held_as(conversation or (None if previous else ctx.conversation_id), lasting=True)
         self._conversation = conversation
         continues = bool(messages) and getattr(messages[-1], "state", None) == "suspended"
+        tools = request_context.model_request_parameters.function_tools
+        entries = entries_of(messages)
+        if self._note and (reason := refusal_in(ctx.messages)):
+            for answer in [entry for entry in entries if entry.role == "assistant"][-1:]:
+                await self._run.record.refused(answer, reason, _agent_name(ctx))
         # Within a run, what is sent as a user's message comes from a tool's `ToolReturn`.
         request = await self._run.prepare(
-            entries_of(messages), _agent_name(ctx), continues=continues, heard=bool(self._note)
+            entries,
+            _agent_name(ctx),
+            tools=[tool.name for tool in tools],
+            continues=continues,
+            heard=bool(self._note),
         )
         self._note = request.note
         # The request has the note until the reply does, since a stream may be cut off.
         for last in ctx.messages[-1:]:
             _mark(last, {EPISODE_KEY: self._run.id})
             if isinstance(last, ModelRequest):
-                _mark(last, {NOTE_KEY: request.note.data()})
+                _mark(last, {NOTE_KEY: request.note.mark()})
         return replace(request_context, messages=with_memory(messages, request))
 
     async def after_model_request(
@@ -111,7 +120,7 @@ class MemConCapability(AbstractCapability[Any]):
             return response
         outputs = {tool.name for tool in request_context.model_request_parameters.output_tools}
         ids = [call.tool_call_id for call in response.tool_calls if call.tool_name in outputs]
-        _mark(response, {NOTE_KEY: replace(self._note, outputs=ids).data()})
+        _mark(response, {NOTE_KEY: replace(self._note, outputs=ids).mark()})
         usage = response.usage
         await self._run.replied(entries_of([response])[0], usage.input_tokens, usage.output_tokens)
         if len(response.tool_calls) == len(ids):
@@ -127,6 +136,11 @@ class MemConCapability(AbstractCapability[Any]):
         args: RawToolArgs,
     ) -> RawToolArgs:
         self._given[call.tool_call_id] = args
+        if ctx.tool_call_approved:
+            notes = ctx.tool_call_metadata
+            reason = as_text(notes.get("reason", "")) if isinstance(notes, dict) else ""
+            edit = Call(call.tool_name, call.args)
+            await self._run.record.edited(call.tool_call_id, _agent_name(ctx), edit, reason)
         if tool_def.kind != "external":
             self._run.record.expect([call.tool_call_id])
         return args

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 
 import numpy as np
@@ -55,6 +55,12 @@ def key(what: str, value: object) -> str:
     if _UNSTORABLE.search(value):
         raise UsageError(f"{what} holds a NUL or half of a surrogate pair: remove it")
     return value
+
+
+def keys(values: Iterable[object]) -> list[str]:
+    if isinstance(values, str):
+        raise UsageError("keys must be a list of strings")
+    return [key("key", value) for value in values]
 
 
 def user(value: object) -> str | None:

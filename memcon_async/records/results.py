@@ -1,6 +1,6 @@
 """What the public calls return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -151,6 +151,21 @@ class Health:
     def ok(self) -> bool:
         sound = all(backend.state in ("ok", "catching_up") for backend in self.backends)
         return self.running and self.store_reachable and sound
+
+
+@dataclass(frozen=True, slots=True)
+class KeptRecall:
+    """A recall that a conversation carries. Its `text` is empty once any of it has been deleted."""
+
+    id: str
+    keys: Sequence[str]
+    episode_id: str
+    scope: str
+    user: str | None
+    agent: str | None
+    data: Mapping[str, str]
+    text: str
+    tokens: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from memcon_async.errors import StoreError
 from memcon_async.learning import Result, Situation
 from memcon_async.records import PINNED, Argument, Call, Memory, Step, Turn, episodes
 from memcon_async.records.episodes import Decision, FinishedEpisode, LogItem, Rating, Spec, Status
+from memcon_async.records.results import KeptRecall
 
 OBJECTS: dict[type, str] = {
     Spec: "id nonce scope task goal_type max_steps features started_at expire_after_s "
@@ -30,6 +31,7 @@ OBJECTS: dict[type, str] = {
     "output_tokens agents rater verdict ended replaces",
     Memory: "kind text key origin goal_type success steps sources user private turns calls "
     "judged notes",  # `notes` stays last.
+    KeptRecall: "id keys episode_id scope user agent data",  # Its text has a column of its own.
 }
 """The records that are stored as objects, and their keys."""
 

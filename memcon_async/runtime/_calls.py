@@ -149,6 +149,11 @@ class Calls(Parts):
         """Return an episode's decisions in order, or raise `NotFoundError`."""
         return (await self._episodes.send(check.key("episode_id", episode_id), Describe()))[1]
 
+    async def kept_recalls(self, keys: Sequence[str]) -> list[results.KeptRecall]:
+        """Return what `Episode.keep_recall` stored under any of the keys, oldest first."""
+        self._supervisor.require_open()
+        return await self._episodes.kept.find(check.keys(keys))
+
     async def remember(
         self,
         text: str,

@@ -4,8 +4,9 @@ Each call checks its arguments and sends its message before it first awaits anyt
 effect in the order in which they were made.
 """
 
+import secrets
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Literal
@@ -13,11 +14,18 @@ from typing import Literal
 import anyio
 
 from memcon_async.errors import MemConError, RuntimeClosedError, StoreUnavailableError, UsageError
-from memcon_async.records import Mask, Recall
+from memcon_async.records import Mask, Recall, Turn
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Observed, Rating, Said, Spec, Usage
-from memcon_async.records.results import Outcome
-from memcon_async.runtime.episodes.messages import Abandon, Finish, Record, Say, StartRecall
+from memcon_async.records.results import KeptRecall, Outcome
+from memcon_async.runtime.episodes.messages import (
+    Abandon,
+    Finish,
+    GetTurns,
+    Record,
+    Say,
+    StartRecall,
+)
 from memcon_async.runtime.episodes.registry import Episodes
 
 _LEAVE_TIMEOUT_S = 10.0
@@ -41,7 +49,7 @@ class Episode:
         self.scope = spec.scope
         self.user = user
         self._nonce, self._episodes = spec.nonce, episodes
-        self._mask = mask
+        self._spec, self._mask = spec, mask
 
     def __repr__(self) -> str:
         return f"Episode(id={self.id!r}, scope={self.scope!r})"
@@ -142,6 +150,32 @@ class Episode:
             raise UsageError("after must be a list of message ids")
         known = None if after is None else frozenset(check.token("after", id) for id in after)
         return await self._episodes.send(self.id, Say(self._nonce, turn, known))
+
+    async def turns(self) -> list[Turn]:
+        """Return what has been said since the task, as it is stored."""
+        return await self._episodes.send(self.id, GetTurns(self._nonce))
+
+    async def keep_recall(
+        self,
+        recall: Recall,
+        keys: Sequence[str],
+        *,
+        agent: str | None = None,
+        data: Mapping[str, str] | None = None,
+    ) -> None:
+        """Store a recall that later requests must repeat, for `MemCon.kept_recalls` to find.
+
+        It is deleted with the episode, and its text with any memory that it quotes.
+
+        Args:
+            keys: Digests or random ids, which nobody can guess.
+            data: Ids to keep with it. Neither these nor the keys are masked.
+        """
+        names = check.keys(keys)
+        facts = self.id, self.scope, self.user, check.label("agent", agent, self._mask)
+        ids = {check.key("data", name): check.key("data", id) for name, id in (data or {}).items()}
+        kept = KeptRecall(secrets.token_hex(16), names, *facts, ids, recall.text, recall.tokens)
+        await self._episodes.kept.keep(self._spec, kept, recall)
 
     async def record_usage(self, *, input_tokens: int = 0, output_tokens: int = 0) -> None:
         """Add a model call's tokens, as its provider counted them, to the episode's."""

@@ -83,9 +83,11 @@ class SyncEpisode(_Forwarder):
     add_message = _waits(Episode.add_message)
     finish = _waits(Episode.finish)
     flush = _waits(Episode.flush)
+    keep_recall = _waits(Episode.keep_recall)
     observe = _waits(Episode.observe)
     recall = _waits(Episode.recall)
     record_usage = _waits(Episode.record_usage)
+    turns = _waits(Episode.turns)
 
 
 class SyncMemCon(_Forwarder):
@@ -153,6 +155,7 @@ class SyncMemCon(_Forwarder):
     erase = _waits(Calls.erase)
     explain = _waits(Calls.explain)
     finish = _waits(Calls.finish)
+    kept_recalls = _waits(Calls.kept_recalls)
     learned = _waits(Calls.learned)
     lookup = _waits(Calls.lookup)
     maintain = _waits(Calls.maintain)

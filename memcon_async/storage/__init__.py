@@ -10,6 +10,7 @@ from memcon_async.storage import _followers as followers
 from memcon_async.storage import _journal as journal
 from memcon_async.storage import _judging as judging
 from memcon_async.storage import _memories as memories
+from memcon_async.storage import _recalls as recalls
 from memcon_async.storage import _snapshot_parts as snapshot_parts
 from memcon_async.storage import _staging as staging
 from memcon_async.storage import _steering as steering
@@ -45,6 +46,7 @@ __all__ = [
     "memories",
     "open_database",
     "postgres_connection",
+    "recalls",
     "snapshot_parts",
     "staging",
     "steering",

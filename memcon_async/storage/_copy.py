@@ -18,6 +18,8 @@ TABLES = {
     "episodes": ("number", "length(spec)"),
     "chunks": ("position", "length(body)"),
     "memories": ("seq", "length(summary) + length(body)"),
+    "recalls": ("id", "length(facts) + coalesce(length(text), 0)"),
+    "recall_keys": ("name, recall", "0"),
     "snapshots": ("scope, name", "length(body)"),
     "totals": ("scope, share, holdout", "0"),
     "revisions": ("ended", "0"),

@@ -17,6 +17,7 @@ from memcon_async.records import PINNED
 from memcon_async.records.stored import loads, tombstone
 from memcon_async.storage._journal import Transaction, marks
 from memcon_async.storage._memories import Person
+from memcon_async.storage._recalls import forget
 from memcon_async.storage._snapshot_parts import discard
 from memcon_async.storage._staging import ROWS_A_PART
 from memcon_async.storage._traces import owe_scrub
@@ -177,6 +178,7 @@ def _delete_episodes(txn: Transaction, scope: str, ids: Sequence[str], gone: _Go
     rows = txn.sql.rows(
         f"SELECT number, id, status, spec FROM episodes WHERE id IN ({marks(ids)})", *ids
     )
+    forget(txn, scope, ids)
     gone.ids += ids
     gone.since = min([gone.since, *(loads(spec).get("since", 0) for *_, spec in rows)])
     numbers = [(number,) for number, *_ in rows]

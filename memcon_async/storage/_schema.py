@@ -7,6 +7,7 @@
 | `episodes` | each episode's task, status and expiry |
 | `chunks` | the steps and decisions of episodes that are open, expired or abandoned |
 | `memories` | runs and insights, condensed and whole |
+| `recalls`, `recall_keys` | what adapters added to conversations, and must send again |
 | `staged`, `publishing` | an import, until it is published |
 | `deletions` | the deletions that still have traces to clear, or backends to reach |
 | `followers`, `refused`, `backends` | the backends' copies, their progress and what they lack |
@@ -107,6 +108,11 @@ MIGRATIONS = [
         seq {key}, tries INTEGER NOT NULL, due_at DOUBLE PRECISION NOT NULL,
         failed_at DOUBLE PRECISION
     );
+    CREATE TABLE recalls (
+        id TEXT PRIMARY KEY, at DOUBLE PRECISION NOT NULL, facts TEXT NOT NULL, text TEXT
+    );
+    CREATE TABLE recall_keys (name TEXT NOT NULL, recall TEXT NOT NULL, PRIMARY KEY (name, recall));
+    CREATE INDEX keys_by_recall ON recall_keys (recall);
     DELETE FROM snapshots
     """,
 ]

@@ -47,11 +47,11 @@ class SqliteThread:
         """Connect, with the options of `sqlite3.connect`. A failure leaves no thread behind."""
         _disinherit(address)
         connection = aiosqlite.connect(address, check_same_thread=False, **options)
-        connection._thread.daemon = True  # A store that is never closed must not hold up exit.
+        _thread(connection).daemon = True  # A store that is never closed must not hold up exit.
         try:
             await connection
         except sqlite3.Error:
-            connection._thread.join()
+            _thread(connection).join()
             raise
         return cls(connection, address)
 
@@ -72,7 +72,13 @@ class SqliteThread:
             await self.run(sqlite3.Connection.close)  # aiosqlite's own would not hold up a fork.
         finally:
             await self._connection.close()
-        self._connection._thread.join()
+        _thread(self._connection).join()
+
+
+def _thread(connection: Any) -> threading.Thread:
+    """In aiosqlite 0.21, which CrewAI pins, a connection is its own thread."""
+    thread: threading.Thread = getattr(connection, "_thread", connection)
+    return thread
 
 
 @cache

@@ -1,10 +1,10 @@
-"""What the four agent framework adapters share.
+"""What the agent framework adapters share.
 
 An adapter reads each request as a list of `Entry`, at the last point before it is sent, and gives
 that to its `Run`. So what is stored is what the model is told, whatever other middleware did to it.
-The run answers with the memory to put in, and a `Note` for the adapter to leave on the model's
-reply. The framework's history keeps the notes, and from them every later request, in any process,
-gets the same memory in the same places and finds the same episode.
+The run answers with the memory to put in, and a `Note` for the model's reply. The store keeps the
+note and the history only its ids, so every later request, in any process, gets the same memory in
+the same places and finds the same episode.
 """
 
 from memcon_adapters._frameworks.binder import Binder, Owner
@@ -17,7 +17,9 @@ from memcon_adapters._frameworks.transcript import (
     Call,
     Entry,
     Note,
+    is_program,
     joined,
+    tool_names,
 )
 
 __all__ = [
@@ -31,8 +33,10 @@ __all__ = [
     "Owner",
     "Request",
     "Run",
+    "is_program",
     "joined",
     "resolved",
     "tolerant",
+    "tool_names",
     "warn",
 ]

@@ -3,17 +3,26 @@
 from collections.abc import Container, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import pairwise, takewhile
 
 from agent_framework import EXCLUDED_KEY, ChatContext, Content, Message
 
-from memcon_adapters._frameworks import NOTE_KEY, Call, Entry, Note, Request, joined
-from memcon_adapters._frameworks.transcript import placed
+from memcon_adapters._frameworks import NOTE_KEY, Call, Entry, Note, Request, is_program, joined
 from memcon_adapters._text import as_text
+
+_PARSED_KEY = "memcon_parsed"
+"""Marks a call that a program made. The framework itself forgets that."""
 
 
 def entries_of(messages: Sequence[Message], *, not_from: Container[str] = ()) -> list[Entry]:
     """Read messages. Those that the providers in `not_from` added are not the user's."""
     entries: list[Entry] = []
+    parsed = {
+        content.call_id
+        for message in messages
+        for content in message.contents
+        if _PARSED_KEY in content.additional_properties
+    }
     for number, message in enumerate(messages):
         if message.additional_properties.get("_attribution", {}).get("source_id") in not_from:
             entries.append(Entry("other"))
@@ -30,7 +39,7 @@ def entries_of(messages: Sequence[Message], *, not_from: Container[str] = ()) ->
                 entries.append(reply)
         for index, result in _results(message):
             failed = result.exception is not None
-            place = (number, index)
+            place = None if result.call_id in parsed else (number, index)
             entries.append(Entry("tool", _result_text(result), result.call_id, place, failed))
         if message.role == "user" and any(
             c.type in ("text", "data", "uri") for c in message.contents
@@ -46,28 +55,31 @@ def entries_of(messages: Sequence[Message], *, not_from: Container[str] = ()) ->
 def compacted(messages: Sequence[Message]) -> list[str]:
     """Return the ids of the notes whose memory compaction has left out of a request."""
     return [
-        note.id
-        for before, note in placed(entries_of(messages))
-        if messages[before.place[0]].additional_properties.get(EXCLUDED_KEY)
+        reply.note.id
+        for before, reply in pairwise(entries_of(messages))
+        if reply.note
+        and before.place
+        and messages[before.place[0]].additional_properties.get(EXCLUDED_KEY)
     ]
-
-
-def without_memory(entry: Entry, note_ids: Container[str]) -> Entry:
-    if entry.note and entry.note.id in note_ids:
-        return replace(entry, note=replace(entry.note, memory=""))
-    return entry
 
 
 def mark(contents: Iterable[Content], note: Note, marked: set[str]) -> None:
     """Leave the note on the first text and the first call, as a handoff passes on only text."""
     for content in contents:
+        if is_program(getattr(content.raw_representation, "caller", None)):
+            content.additional_properties[_PARSED_KEY] = True
         if content.type not in marked and (content.type == "function_call" or _is_text(content)):
             marked.add(content.type)
-            content.additional_properties[NOTE_KEY] = note.data()
+            content.additional_properties[NOTE_KEY] = note.mark()
 
 
 def with_memory(context: ChatContext, request: Request) -> list[Message]:
     sent = list(context.messages)
+    for last, _ in request.stale:
+        for number in takewhile(lambda n: sent[n].role == "assistant", range(last, -1, -1)):
+            message = copy(sent[number])
+            message.contents = [c for c in message.contents if not _is_bound(c)]
+            sent[number] = context.record_message_replacement(message, sent[number])
     for (number, index), memory in request.inside:
         message = copy(sent[number])
         contents = message.contents = list(message.contents)
@@ -76,7 +88,7 @@ def with_memory(context: ChatContext, request: Request) -> list[Message]:
         sent[number] = context.record_message_replacement(message, sent[number])
     for (number, _), memory in reversed(request.after):
         sent.insert(number + 1, Message("user", [memory]))
-    return sent
+    return [m for m in sent if m.contents] if request.stale else sent
 
 
 def _reply(number: int, message: Message) -> Entry:
@@ -99,6 +111,11 @@ def _same_reply(first: Entry, second: Entry) -> bool:
 
 def _results(message: Message) -> list[tuple[int, Content]]:
     return [(n, c) for n, c in enumerate(message.contents) if c.type == "function_result"]
+
+
+def _is_bound(content: Content) -> bool:
+    """OpenAI's reasoning has an id, and must stay with its reply."""
+    return content.type == "text_reasoning" and not (content.id or "").startswith("rs_")
 
 
 def _is_text(content: Content) -> bool:

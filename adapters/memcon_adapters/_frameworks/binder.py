@@ -27,13 +27,14 @@ from memcon_adapters._frameworks.options import (
     resolved,
 )
 from memcon_adapters._frameworks.tolerance import tolerant
-from memcon_adapters._frameworks.transcript import Entry, Note
+from memcon_adapters._frameworks.transcript import Entry
 from memcon_adapters._recent import Handles, Recent
 from memcon_adapters._text import clip
 from memcon_async import (
     Episode,
     EpisodeClosedError,
     EpisodeInfo,
+    KeptRecall,
     MemCon,
     NotFoundError,
     UsageError,
@@ -56,16 +57,15 @@ class Owner(NamedTuple):
         """In the caller's own episode, a run that names nobody is for that episode's user."""
         return self._replace(any_user=self.user is None)
 
-    def may_see(self, note: Note) -> bool:
-        mine = self.any_user or note.user in (None, self.user)
-        return mine and self.scope in (None, note.scope)
+    def may_see(self, scope: str, user: str | None) -> bool:
+        return (self.any_user or user in (None, self.user)) and self.scope in (None, scope)
 
 
 class Binder(Generic[RunT, ResultT]):
     """Finds and opens episodes for one adapter, whose concurrent runs share it.
 
     Attributes:
-        sent: The note of each recent request, and whether a reply came.
+        sent: The id of the note of each recent request that has had no reply.
         failed: The episode of each recent request whose run ended with no reply to it.
         outlines: Recent conversations that a provider holds, by its id for them.
     """
@@ -75,7 +75,7 @@ class Binder(Generic[RunT, ResultT]):
             raise UsageError("pass the `memcon` of `async with MemCon.open(store) as memcon`")
         check(options)
         self.options = options
-        self.sent: Recent[tuple[Note, bool]] = Recent()
+        self.sent: Recent[str | None] = Recent()
         self.failed: Recent[str | None] = Recent()
         self.outlines: Recent[list[Entry]] = Recent(_MOST_OUTLINES)
         self._memcon = memcon
@@ -197,6 +197,11 @@ class Binder(Generic[RunT, ResultT]):
         with tolerant("explain", episode.id), anyio.fail_after(_STORE_WAIT_S):
             return sum(decision.tokens for decision in await self._memcon.explain(episode.id))
         return 0
+
+    async def kept(self, keys: Sequence[str]) -> list[KeptRecall]:
+        with tolerant("kept_recalls"):
+            return await self._memcon.kept_recalls(keys) if keys else []
+        return []
 
     async def lookup(self, id: str) -> EpisodeInfo | None:
         with tolerant("lookup", id), suppress(NotFoundError), anyio.fail_after(_STORE_WAIT_S):

@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Generic
 
-from memcon_adapters._frameworks import transcript
+from memcon_adapters._frameworks import handoffs, notes, transcript
 from memcon_adapters._frameworks.binder import Binder, Owner
 from memcon_adapters._frameworks.options import ResultT
-from memcon_adapters._frameworks.recorder import Recorder
+from memcon_adapters._frameworks.recorder import Recorder, label
 from memcon_adapters._frameworks.tolerance import tolerant, warn
 from memcon_adapters._frameworks.transcript import Entry, Note
 from memcon_async import Episode
@@ -135,6 +135,10 @@ class Conversation(Generic[ResultT]):
             elif episode:
                 warn("adapter.scope_changed", episode_id=episode.id)
 
+    async def restored(self, entries: Sequence[Entry], agent: str | None) -> list[Entry]:
+        """Return the entries with their replies' notes, as the store now has them."""
+        return await notes.restored(self._binder, self._owner, entries, label(agent), self._anchors)
+
     async def open(
         self, entries: Sequence[Entry], agent: str | None, *, heard: bool = False
     ) -> None:
@@ -166,6 +170,7 @@ class Conversation(Generic[ResultT]):
         whole = transcript.after(self.past, entries)
         new = whole[transcript.unanswered(whole) :]
         turns = [*earlier, *(entry for entry in new if entry.role == "user")]
+        spoke = len(turns) - len(earlier)
         last, reply = transcript.last_note(whole), transcript.last_reply(entries)
         ours = last is not None and last.episode == self.id
         if ours and reply and reply.note and (reply.calls or turns):
@@ -173,11 +178,33 @@ class Conversation(Generic[ResultT]):
         opening = earlier or not ours
         if turns and opening and await self._binder.is_task(self.episode, turns[0].text):
             turns[0], self.record.heard = replace(turns[0], text=""), "task"
+        if spoke:
+            turns[-spoke:] = await self._by_user(self.episode, turns[-spoke:], whole, label(agent))
+        if spoke and ours and reply and reply.note and transcript.is_turn(reply):
+            turns.insert(len(earlier), reply)  # A draft that was sent back has ended no run.
         # The branches of a named user's history are all theirs, so they can share an episode.
         unnamed = self._owner.user is None and self._binder.options.get("scope") is not None
         check = self.may_branch and unnamed and ours and bool(reply and reply.note)
         check = check and not (self._is_callers or self._tries_again(entries, self.id))
         return await self.record.said(turns, agent, last, check=check)
+
+    async def _by_user(
+        self, episode: Episode, new: list[Entry], whole: Sequence[Entry], agent: str | None
+    ) -> list[Entry]:
+        """Leave out what other agents handed over, and what the user said to several at once."""
+        if not (new := [entry for entry in new if entry.text.strip()]):
+            return []
+        with tolerant("turns", episode.id):
+            turns, reply = await episode.turns(), transcript.last_reply(whole)
+            new = [e for e in new if not handoffs.is_handed_over(e.text, agent, whole, turns)]
+            apart = reply is None or (reply.note and reply.note.agent == agent)
+            if self._is_callers and apart and len(new) == 1 and agent:
+                if handoffs.is_heard(new[0].text, agent, turns):
+                    return []
+                # Agents that are given it at the same moment agree on its id.
+                answers = sum(turn.role == "assistant" for turn in turns)
+                return [replace(new[0], id=transcript.digest(new[0].text, answers))]
+        return new
 
     def _tries_again(self, entries: Sequence[Entry], episode: str | None) -> bool:
         """Whether these turns were sent for that episode before, and got no reply."""
@@ -215,6 +242,10 @@ class Conversation(Generic[ResultT]):
         if episode:
             self._join(episode)
         return earlier
+
+    def _anchors(self, digest: str) -> list[str]:
+        names = [self._thread and (*self._named[:2], self._thread), self.id]
+        return [transcript.digest(name, digest) for name in names if name]
 
     def _key(self, digest: str) -> object:
         return self._thread or self.id or self._nonce, digest

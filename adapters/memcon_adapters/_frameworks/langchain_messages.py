@@ -1,22 +1,28 @@
 """Reading LangChain's messages, and adding memory to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
-from memcon_adapters._frameworks import Call, Entry, Note, Request, joined
+from memcon_adapters._frameworks import Call, Entry, Note, Request, is_program, joined
 from memcon_adapters._text import blocks_text
 
 # Providers refuse text beside other kinds of block in a result, such as search results.
 _ORDINARY_BLOCKS = ("text", "image", "image_url", "file", "document")
 
 
-def entries_of(messages: Sequence[BaseMessage]) -> list[Entry]:
-    entries = []
+def entries_of(messages: Sequence[BaseMessage], *, typed: Container[str] = ()) -> list[Entry]:
+    """Read messages. The results of the `typed` tools must keep to a schema."""
+    entries, parsed = [], set()
     for place, message in enumerate(messages):
         if isinstance(message, AIMessage):
             asked = [*message.tool_calls, *message.invalid_tool_calls]
+            parsed |= {call["id"] for call in asked if call["name"] in typed}
+            for block in _blocks(message):
+                if is_program(block.get("caller") or block.get("extras", {}).get("caller")):
+                    parsed.add(block.get("call_id") or block.get("id"))
             entry = Entry(
                 "assistant",
                 str(message.text),
@@ -31,7 +37,7 @@ def entries_of(messages: Sequence[BaseMessage]) -> list[Entry]:
                 "tool",
                 blocks_text(message.content),
                 message.tool_call_id,
-                place if _takes_text(message) else None,
+                place if _takes_text(message) and message.tool_call_id not in parsed else None,
                 failed=message.status == "error",
             )
         elif isinstance(message, HumanMessage):
@@ -43,8 +49,33 @@ def entries_of(messages: Sequence[BaseMessage]) -> list[Entry]:
     return entries
 
 
+def passing(messages: Sequence[BaseMessage], kept: Sequence[BaseMessage]) -> set[int]:
+    """Return the places of the user's messages that middleware added for this request alone.
+
+    Those are not among the `kept` messages of the state. But middleware may also have made a new
+    message of a kept one, so for each that is missing, the most alike stands in.
+    """
+    sent, known = {message.id for message in messages}, {message.id for message in kept}
+    added = {
+        place: set(str(message.text).split())
+        for place, message in enumerate(messages)
+        if isinstance(message, HumanMessage) and message.id not in known
+    }
+    for message in reversed(kept):
+        if added and isinstance(message, HumanMessage) and message.id not in sent:
+            words = set(str(message.text).split())
+            shared, place = max((len(words & theirs), -n) for n, theirs in added.items())
+            if message is kept[-1] or 2 * shared >= len(words):  # Else it was trimmed away.
+                del added[-place]
+    return set(added)
+
+
 def with_memory(messages: Sequence[BaseMessage], request: Request) -> list[BaseMessage]:
     sent = list(messages)
+    for place in request.stale:
+        if bound := list(filter(_is_bound, _blocks(sent[place]))):
+            rest = [block for block in sent[place].content if block not in bound]
+            sent[place] = sent[place].model_copy(update={"content": rest})
     for place, memory in request.inside:
         content = sent[place].content
         if isinstance(content, str):
@@ -74,6 +105,22 @@ def reply_in(result: object, call_id: str) -> ToolMessage | None:
     if isinstance(result, list):
         return next(filter(None, (reply_in(item, call_id) for item in reversed(result))), None)
     return result if isinstance(result, ToolMessage) and result.tool_call_id == call_id else None
+
+
+def _blocks(message: BaseMessage) -> list[dict[str, Any]]:
+    blocks = [] if isinstance(message.content, str) else message.content
+    return [block for block in blocks if isinstance(block, dict)]
+
+
+def _is_bound(block: Mapping[str, Any]) -> bool:
+    """OpenAI's reasoning has an id, and must stay with its reply."""
+    thought = block.get("type") in (
+        "thinking",
+        "redacted_thinking",
+        "reasoning",
+        "reasoning_content",
+    )
+    return thought and not str(block.get("id")).startswith("rs_")
 
 
 def _takes_text(result: ToolMessage) -> bool:

@@ -7,12 +7,14 @@ edit calls and read the user's question. So we stand at the model, and listen at
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import fields
 from functools import cache
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 
@@ -74,6 +76,40 @@ class _TappedModel:
         if self._is_bound:
             return await self.send(self._model, input, *arguments, **settings)
         return await self._model.ainvoke(input, *arguments, **settings)
+
+
+def unstreamed(config: RunnableConfig | None, sent: list[Any], plain: list[Any]) -> RunnableConfig:
+    """Return the config of a model call whose streamed events show `plain` in the place of `sent`.
+
+    `astream_events` gives out each call's input, and front ends pass that to the browser. Tracers
+    stay on the server, so they still see what was sent.
+    """
+    config = ensure_config(config)
+    manager = config.get("callbacks")
+    if sent == plain or not isinstance(manager, BaseCallbackManager):
+        return config
+
+    def blind(handler: Any) -> Any:
+        streams = hasattr(handler, "tap_output_aiter")
+        if not (streams and type(handler).__module__.startswith("langchain_core.")):
+            return handler
+        twin = copy(handler)
+        model_start, chain_start = handler.on_chat_model_start, handler.on_chain_start
+
+        async def on_chat_model_start(model: Any, lists: Any, **details: Any) -> None:
+            await model_start(model, [plain for _ in lists], **details)
+
+        async def on_chain_start(chain: Any, input: Any, **details: Any) -> None:
+            await chain_start(chain, plain if input is sent else input, **details)
+
+        twin.on_chat_model_start, twin.on_chain_start = on_chat_model_start, on_chain_start
+        return twin
+
+    twins = {id(h): blind(h) for h in (*manager.handlers, *manager.inheritable_handlers)}
+    manager = manager.copy()
+    manager.handlers = [twins[id(handler)] for handler in manager.handlers]
+    manager.inheritable_handlers = [twins[id(h)] for h in manager.inheritable_handlers]
+    return {**config, "callbacks": manager}
 
 
 class Watch(BaseCallbackHandler):

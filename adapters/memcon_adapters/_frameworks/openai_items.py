@@ -1,29 +1,35 @@
 """Reading the OpenAI Agents SDK's items, and adding memory to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from memcon_adapters._frameworks import NOTE_KEY, Call, Entry, Note, Request, joined
+from memcon_adapters._frameworks import NOTE_KEY, Call, Entry, Note, Request, is_program, joined
 from memcon_adapters._text import as_text, blocks_text
 
+_NO_REPLY = ("reasoning", "configuration_update", "compaction_trigger", "additional_tools")
 _FREE_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 """The outputs of other kinds of tool have a fixed shape, with no room for text."""
 
 
-def entries_of(items: Sequence[object]) -> list[Entry]:
+def entries_of(items: Sequence[object], *, typed: Container[str] = ()) -> list[Entry]:
+    """Read items. The results of the `typed` tools must keep to a schema."""
     entries: list[Entry] = []
+    parsed: set[str] = set()
     for place, item in enumerate(map(_fields, items)):
         kind, role = item.get("type", "message"), item.get("role")
         if role == "user":
             entries.append(Entry("user", _said(item), place=place))
         elif kind.endswith("_output") and "call_id" in item:
-            free = kind in _FREE_OUTPUTS and not item.get("caller")
+            free = kind in _FREE_OUTPUTS and item["call_id"] not in parsed
+            free = free and not is_program(item.get("caller"))
             text, failed = _output_text(item.get("output", "")), item.get("status") == "failed"
             entries.append(Entry("tool", text, item["call_id"], place if free else None, failed))
         elif kind == "mcp_approval_response":
             entries.append(Entry("other"))
-        elif role == "assistant" or (role is None and kind != "reasoning"):
+        elif role == "assistant" or (role is None and kind not in _NO_REPLY):
+            if item.get("name") in typed or is_program(item.get("caller")):
+                parsed.add(item.get("call_id", ""))
             note = Note.within(item.get("provider_data"))
             # The items of one reply follow each other, and the first has the note.
             same = entries and entries[-1].role == "assistant" and note is None
@@ -41,8 +47,8 @@ def mark(output: Sequence[Any], note: Note) -> None:
 
     It would drop a reasoning item that had any.
     """
-    for item in [item for item in output if _fields(item).get("type") != "reasoning"][:1]:
-        data = {**(_fields(item).get("provider_data") or {}), NOTE_KEY: note.data()}
+    for item in [item for item in output if _fields(item).get("type") not in _NO_REPLY][:1]:
+        data = {**(_fields(item).get("provider_data") or {}), NOTE_KEY: note.mark()}
         if isinstance(item, dict):
             item["provider_data"] = data
         else:

@@ -12,6 +12,7 @@ from agents import (
     Handoff,
     ModelResponse,
     OpenAIConversationsSession,
+    OutputGuardrailTripwireTriggered,
     RunConfig,
     RunContextWrapper,
     RunItem,
@@ -24,7 +25,15 @@ from agents import (
 from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
-from memcon_adapters._frameworks import EPISODE_KEY, Entry, Note, Run, resolved, tolerant
+from memcon_adapters._frameworks import (
+    EPISODE_KEY,
+    Entry,
+    Note,
+    Run,
+    resolved,
+    tolerant,
+    tool_names,
+)
 from memcon_adapters._frameworks.openai_items import entries_of, mark, with_memory
 from memcon_adapters._text import as_text
 
@@ -73,20 +82,29 @@ class Watcher:
 
     async def start(self, input: str | list[Any] | RunState[Any]) -> None:
         """Find the episode now if the input names it, since approved tools run first of all."""
-        items = [] if isinstance(input, str) else input
-        if isinstance(input, RunState):  # It has no public way to its items.
-            self._conversation = self._conversation or input._conversation_id
-            first = input._original_input
-            first = [{"role": "user", "content": first}] if isinstance(first, str) else first
-            items = [*first, *_raw(input._generated_items)]
+        items = input if isinstance(input, list) else []
+        if isinstance(input, RunState):
             paused = input.get_interruptions()
             self._resumed = {p.call_id for p in paused if p.call_id and _is_function(p.raw_item)}
-            if input._conversation_id or input._previous_response_id:
-                self.run.past = [e for e in entries_of(items) if e.role != "tool"]
-        assert not isinstance(items, RunState)
+            if (read := self._read(input)) is None:
+                await self.run.find([], sure=False)
+                return await self.run.rejoin([])  # It does without an episode if it has none.
+            items = read
         self.run.held_as(self._conversation, lasting=True)
         await self.run.find(entries_of(items), sure=self._session is None)
         self.run.record.expect(self._resumed)
+
+    def _read(self, state: RunState[Any]) -> list[Any] | None:
+        """Return a paused run's items. There is no public way to them, so this may fail."""
+        with tolerant("resume"):
+            self._conversation = self._conversation or state._conversation_id
+            first = state._original_input
+            first = [{"role": "user", "content": first}] if isinstance(first, str) else first
+            items = [*first, *_raw(state._generated_items)]
+            if state._conversation_id or state._previous_response_id:
+                self.run.past = [e for e in entries_of(items) if e.role != "tool"]
+            return items
+        return None
 
     @contextmanager
     def as_current(self) -> Iterator[None]:
@@ -109,10 +127,7 @@ class Watcher:
             mark(response.output, note)
         reply = next(iter(entries_of(response.output)), Entry("assistant"))
         await run.replied(replace(reply, note=note), *_usage(response))
-        handoffs = {
-            h.tool_name if isinstance(h, Handoff) else Handoff.default_tool_name(h)
-            for h in agent.handoffs
-        }
+        handoffs = _handoffs(agent)
         calls = [item for item in response.output if item.type == "function_call"]
         run.record.expect(call.call_id for call in calls if call.name not in handoffs)
         if run is self.run and self._plain:
@@ -128,15 +143,22 @@ class Watcher:
         await self._run_of_turn().record.ran(context.tool_call_id, agent.name, error=error)
 
     async def blame(self, error: BaseException) -> None:
-        """Record the call whose error ended the run. No hook fires for it, but it is named."""
+        """Record the call or the answer that ended the run, for which no hook fires."""
         run = self.run
+        guarded = getattr(error, "guardrail_result", error)
+        reason = as_text(getattr(getattr(guarded, "output", None), "output_info", None) or "")
         for reply in run.past[-1:]:
+            if isinstance(error, OutputGuardrailTripwireTriggered):
+                withheld = replace(reply, text="(an answer that was withheld)")
+                return await run.record.refused(withheld, reason or type(error).__name__, None)
             for id, call in reply.calls.items():
                 wordings = (f"tool {call.tool}:", f"Tool {call.tool} not found")
                 named = getattr(error, "tool_name", None) == call.tool
                 named = named or any(wording in str(error) for wording in wordings)
                 if (named or _stopped_by_guardrail(error, reply)) and not run.record.has_run(id):
-                    return await run.record.ran(id, None, error=error.__cause__ or error)
+                    await run.record.ran(id, None, error=error.__cause__ or error)
+                    told = [Entry("tool", reason, id, failed=True)] if reason else []
+                    return await run.record.told(told, None)
 
     async def conclude(self, result: RunResult | RunResultStreaming) -> None:
         run, agent = self.run, result.last_agent.name
@@ -154,7 +176,8 @@ class Watcher:
         model_data = await resolved(theirs(data)) if theirs else data.model_data
         if not isinstance(model_data, ModelInputData):
             return model_data  # The SDK says what is wrong with it.
-        entries = entries_of(model_data.input)
+        typed = tool_names(t for t in data.agent.tools if getattr(t, "output_json_schema", None))
+        entries = entries_of(model_data.input, typed=typed)
         run = self._aide(data.agent, entries) if self._running else self.run
         if run is self.run and self._session_is_openais():
             with suppress(ValueError):  # A conversation has no id until something is added to it.
@@ -162,7 +185,9 @@ class Watcher:
         elif run is self.run and self._session is not None:
             run.in_thread(self._session.session_id, entries)
         # A handoff's filter may leave the user's message last again.
-        request = await run.prepare(entries, data.agent.name, heard=self.opened.done())
+        request = await run.prepare(
+            entries, data.agent.name, tools=_tools(data.agent), heard=self.opened.done()
+        )
         if not self.opened.done():
             self.opened.set_result(None)
         _turn.set((self, run, request.note))
@@ -199,6 +224,19 @@ class Watcher:
         session = self._session
         compacts = is_openai_responses_compaction_aware_session(session)
         return compacts or isinstance(session, OpenAIConversationsSession)
+
+
+def _handoffs(agent: Agent[Any]) -> list[str]:
+    return [
+        h.tool_name if isinstance(h, Handoff) else Handoff.default_tool_name(h)
+        for h in agent.handoffs
+    ]
+
+
+def _tools(agent: Agent[Any]) -> list[str] | None:
+    """An MCP server would have to be asked for its tools again, so those are not known."""
+    own = [tool for tool in agent.tools if getattr(tool, "is_enabled", True)]
+    return None if agent.mcp_servers else tool_names(own) + _handoffs(agent)
 
 
 def _raw(items: Sequence[RunItem]) -> list[object]:

@@ -9,11 +9,13 @@ from pydantic_ai.messages import (
     ModelResponse,
     RetryFeedbackPart,
     TextContent,
+    ThinkingPart,
     ToolReturnPart,
     UserPromptPart,
 )
 
 from memcon_adapters._frameworks import Call, Entry, Note, Request, joined
+from memcon_adapters._text import as_text
 
 
 def entries_of(messages: Sequence[ModelMessage]) -> list[Entry]:
@@ -39,6 +41,10 @@ def entries_of(messages: Sequence[ModelMessage]) -> list[Entry]:
 
 def with_memory(messages: Sequence[ModelMessage], request: Request) -> list[ModelMessage]:
     sent = list(messages)
+    for number in request.stale:
+        reply = sent[number]
+        assert isinstance(reply, ModelResponse)
+        sent[number] = replace(reply, parts=[p for p in reply.parts if not _is_bound(p)])
     for (number, index), memory in request.inside:
         message = sent[number]
         assert isinstance(message, ModelRequest)
@@ -58,7 +64,9 @@ def with_memory(messages: Sequence[ModelMessage], request: Request) -> list[Mode
 
 
 def _request_entries(number: int, request: ModelRequest) -> Iterator[Entry]:
-    for index, part in enumerate(request.parts):
+    # The last few parts may be reminders, which the next request will not hold.
+    passing = (request.metadata or {}).get("__pydantic_ai__", {}).get("request_scoped_tail", 0)
+    for index, part in enumerate(request.parts[: len(request.parts) - passing]):
         if isinstance(part, ToolReturnPart):
             texts = [part.model_response_str(wrap_if_error=False)]
             texts += (f"[{file.kind}]" for file in part.files)
@@ -76,3 +84,16 @@ def _request_entries(number: int, request: ModelRequest) -> Iterator[Entry]:
             yield Entry("user", text, place=(number, index))
         elif isinstance(part, RetryFeedbackPart):
             yield Entry("other")
+
+
+def refusal_in(messages: Sequence[ModelMessage]) -> str | None:
+    """Return the reason, if the run's own history ends with a validator's refusal of an answer."""
+    for part in messages[-1].parts if messages else ():
+        if isinstance(part, RetryFeedbackPart) and part.retry.cause != "no_output":
+            return as_text(part.content)
+    return None
+
+
+def _is_bound(part: object) -> bool:
+    """OpenAI's reasoning has an id, and must stay with its reply."""
+    return isinstance(part, ThinkingPart) and not (part.id or "").startswith("rs_")

@@ -1,13 +1,18 @@
 """Writing a conversation to its episode."""
 
+import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from memcon_adapters._frameworks import transcript
 from memcon_adapters._frameworks.tolerance import shielded, tolerant
 from memcon_adapters._frameworks.transcript import Call, Entry, Note
-from memcon_adapters._text import clip
+from memcon_adapters._text import as_text, clip
 from memcon_async import Episode, limits, tool_action
+
+_GUARD = "guardrail"
+_EDITED = "A person changed this call before it ran."
 
 
 class _Asked(NamedTuple):
@@ -76,8 +81,20 @@ class Recorder:
             asked = asked._replace(call=call or asked.call)
             await self._observe(asked, agent, text, failed=failed or bool(error), pending=True)
 
+    async def edited(self, call_id: str, agent: str | None, call: Call, reason: str = "") -> None:
+        """Record that a person let `call` run. If the model asked for another, that one failed."""
+        asked = self._asked.get(call_id)
+        if asked and not _same(asked.call, call):
+            asked = asked._replace(step_id=transcript.digest(asked.step_id, "proposed"))
+            await self._observe(asked, agent, reason or _EDITED, failed=True, pending=False)
+
+    async def refused(self, answer: Entry, reason: str, agent: str | None) -> None:
+        """Record an answer, and then the reason for which a guardrail sent it back."""
+        id = transcript.digest(answer.note.id if answer.note else self._nonce, reason)
+        await self.said([answer, Entry("guard", reason, id)], agent, check=False)
+
     async def told(self, entries: Sequence[Entry], agent: str | None, *, sent: bool = True) -> None:
-        """Record the results that follow the last reply.
+        """Record the results that follow the last reply, or the refusal of a structured answer.
 
         Args:
             sent: They go to a model. If not, no redactor has seen them, so their text is left out.
@@ -86,7 +103,12 @@ class Recorder:
         new_turn = any(entry.role == "user" for entry in newest)
         for result in newest:
             asked = self._asked.get(result.id or "") if result.role == "tool" else None
-            if asked is None or (asked.note and result.id in asked.note.outputs):
+            if asked is None:
+                continue
+            if asked.note and result.id in asked.note.outputs:
+                if result.failed and sent:
+                    answer = Entry("assistant", as_text(asked.call.arguments), note=asked.note)
+                    await self.refused(answer, result.text, agent)
                 continue
             ran = asked.step_id in self._ran
             ours = asked.note and self.episode and asked.note.episode == self.episode.id
@@ -119,8 +141,8 @@ class Recorder:
             with tolerant("add_message", self.episode.id), shielded():
                 if not await self.episode.add_message(
                     clip(turn.text),
-                    role="assistant" if turn.role == "assistant" else "user",
-                    agent=label(turn.note.agent if turn.note else agent),
+                    role="user" if turn.role == "user" else "assistant",
+                    agent=_GUARD if turn.role == "guard" else _author(turn.note, agent),
                     message_id=id,
                     after=after,
                 ):
@@ -142,13 +164,33 @@ class Recorder:
         if self.episode:
             with tolerant("observe", self.episode.id), shielded():
                 await self.episode.observe(
-                    clip(tool_action(asked.call.tool, asked.call.arguments or {})),
+                    _action(asked.call),
                     clip(text),
-                    agent=label(asked.note.agent if asked.note else agent),
+                    agent=_author(asked.note, agent),
                     failed=failed,
                     step_id=asked.step_id,
                     pending=pending,
                 )
+
+
+def _author(note: Note | None, agent: str | None) -> str | None:
+    return (note and note.agent) or label(agent)
+
+
+def _action(call: Call) -> str:
+    return clip(tool_action(call.tool, call.arguments or {}))
+
+
+def _same(one: Call, other: Call) -> bool:
+    """Arguments may be JSON text or data, in any order."""
+
+    def read(call: Call) -> object:
+        with suppress(ValueError):
+            if isinstance(call.arguments, str):
+                return call.tool, json.loads(call.arguments or "{}")
+        return call.tool, call.arguments or {}
+
+    return read(one) == read(other)
 
 
 def label(agent: str | None) -> str | None:

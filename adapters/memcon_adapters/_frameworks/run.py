@@ -1,11 +1,11 @@
 """One run of an agent: the memory in each of its requests, and its end."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from memcon_adapters._frameworks import transcript
+from memcon_adapters._frameworks import notes, transcript
 from memcon_adapters._frameworks.binder import Binder, Owner
 from memcon_adapters._frameworks.conversation import Conversation
 from memcon_adapters._frameworks.options import CONVERSATION_BUDGET, ResultT, resolved
@@ -13,7 +13,7 @@ from memcon_adapters._frameworks.recorder import label
 from memcon_adapters._frameworks.tolerance import shielded, tolerant
 from memcon_adapters._frameworks.transcript import Entry, Note
 from memcon_adapters._text import clip
-from memcon_async import Episode
+from memcon_async import Episode, Recall
 
 
 class Request(NamedTuple):
@@ -23,11 +23,14 @@ class Request(NamedTuple):
         inside: To add at the end of a user's message or a tool's result.
         after: To send as a user's message after a reply. Only an agent that is handed another's
             reply, and nothing else, gets memory in this way.
-        note: To leave on the reply.
+        stale: The replies whose thinking blocks must be left out. Claude binds each to all that
+            came before it, and would refuse the request once erased memory is gone from there.
+        note: To mark the reply with.
     """
 
     inside: list[tuple[Any, str]]
     after: list[tuple[Any, str]]
+    stale: list[Any]
     note: Note
 
 
@@ -38,6 +41,8 @@ class Run(Conversation[ResultT]):
         super().__init__(binder, owner, saved)
         self._held: dict[str, Note] | None = None
         """The notes of the earlier runs that a provider holds."""
+        self.out_of_view: Collection[str] = ()
+        """The ids of the notes whose messages the framework will leave out of the request."""
         self._replied = False
         self._replier: str | None = None
         self._asking: tuple[object, list[Entry]] | None = None
@@ -54,20 +59,25 @@ class Run(Conversation[ResultT]):
         entries: Sequence[Entry],
         agent: str | None,
         *,
+        tools: Collection[str] | None = None,
         continues: bool = False,
         heard: bool = False,
     ) -> Request:
         """Take in a request that is about to be sent, and return the memory to add to it.
 
         Args:
+            tools: The names of the agent's tools, if all of them are known.
             continues: The model is to go on with the reply that ends the request.
             heard: The user has said nothing that is not recorded already.
         """
         await self.find(entries)
+        entries = await self.restored(entries, agent)
         if self._held is None:
+            self.past = await notes.restored(
+                self._binder, self._owner, self.past, None, lambda _: []
+            )
             self._held = transcript.notes(self.past)
         digests = transcript.prefixes(entries)
-        entries = list(map(self._restored, entries, digests))
         if self._asking and self._asking[0] != self._key(digests[-1]):
             self.past = self._asking[1]  # The adapter did not see the reply.
             continues = True
@@ -80,10 +90,13 @@ class Run(Conversation[ResultT]):
         whole = transcript.after(self.past, entries)
         # A request that is tried again gets the same bytes, and the policy is charged once.
         key = self._key(digests[-1])
-        note, answered = self._binder.sent.get(key) or (None, True)
-        if note is None or answered or (note.episode, note.agent) != (self.id, label(agent)):
-            note = await self._recall(entries, whole, agent, continues=continues)
-            self._binder.sent.keep(key, (note, False))
+        tried = self._binder.sent.get(key)
+        note = await notes.fetch(self._binder, tried) if tried else None
+        if note is None or note.lost or (note.episode, note.agent) != (self.id, label(agent)):
+            note = await self._recall(
+                entries, whole, agent, tools, digests[-1], continues=continues
+            )
+            self._binder.sent.keep(key, note.id)
         self._binder.failed.keep(key, None)
         reply = Entry("assistant", note=note)
         self._asking = key, transcript.outline([*whole, reply])
@@ -95,7 +108,9 @@ class Run(Conversation[ResultT]):
         """Take in the model's reply to the request that was prepared last."""
         if self._asking and reply.note:
             key, outline = self._asking
-            self._binder.sent.keep(key, (reply.note, True))
+            self._binder.sent.keep(key, None)
+            note = replace(outline[-1].note or reply.note, outputs=reply.note.outputs)
+            reply = replace(reply, note=note)
             self.past, self._asking = [*outline[:-1], replace(reply, place=None)], None
         self._replied, self._replier = True, reply.note.agent if reply.note else None
         self.record.note_calls([reply])
@@ -128,25 +143,25 @@ class Run(Conversation[ResultT]):
             with tolerant("flush", self.id), shielded():
                 await self.episode.flush()
 
-    def _restored(self, entry: Entry, before: str) -> Entry:
-        """Give a reply its note again, if the history has lost it and this process has not."""
-        lost = entry.role == "assistant" and entry.note is None
-        sent = self._binder.sent.get(self._key(before)) if lost else None
-        return replace(entry, note=sent[0]) if sent else entry
-
     async def _recall(
-        self, entries: Sequence[Entry], whole: Sequence[Entry], agent: str | None, continues: bool
+        self,
+        entries: Sequence[Entry],
+        whole: Sequence[Entry],
+        agent: str | None,
+        tools: Collection[str] | None,
+        digest: str,
+        *,
+        continues: bool,
     ) -> Note:
-        scope, user, _ = self._owner
-        note = Note(secrets.token_hex(8), self.id, scope, user, label(agent))
-        note = replace(note, heard=self.record.heard)
-        newest = entries[-1] if entries else Entry("other")
-        if newest.role == "assistant" and (continues or not (newest.note or newest.by_model)):
-            return newest.note or note  # The two replies may be joined into one.
+        """Make the note for the next reply, and keep it in the store."""
+        newest, recall = entries[-1] if entries else Entry("other"), Recall()
+        prefill = newest.role == "assistant" and (continues or not (newest.note or newest.by_model))
+        if prefill and newest.note:
+            return newest.note  # The two replies may be joined into one.
         given = self._in_view(entries)
         room = self._binder.options.get("conversation_budget", CONVERSATION_BUDGET)
         room -= self._unseen_tokens + sum(earlier.tokens for earlier in given)
-        if self.episode and newest.place is not None:
+        if self.episode and newest.place is not None and not prefill:
             with tolerant("recall", self.id):
                 recall = await self.episode.recall(
                     await self._own_request(self.episode, whole),
@@ -154,7 +169,18 @@ class Run(Conversation[ResultT]):
                     shown="\n".join(earlier.memory for earlier in given if earlier.memory),
                     token_budget=max(room, 0),  # Pinned rules need none.
                 )
-                return replace(note, memory=recall.text, tokens=recall.tokens)
+        id, sent = secrets.token_hex(16), [note.id for _, note in transcript.placed(entries)]
+        note = Note(
+            id,
+            self.id,
+            context=transcript.context(sent + [id] * bool(recall.text)),
+            agent=label(agent),
+            heard=self.record.heard,
+            memory=recall.text,
+            tokens=recall.tokens,
+        )
+        if self.episode:
+            await notes.keep(self.episode, note, recall, self._anchors(digest))
         return note
 
     async def _own_request(self, episode: Episode, whole: Sequence[Entry]) -> str | None:
@@ -177,12 +203,14 @@ class Run(Conversation[ResultT]):
         only_new = not (transcript.notes(entries) or rewritten)
         held = transcript.notes(self.past) if only_new else self._held or {}
         sent = {note.id: note for _, note in transcript.placed(entries)}
-        return list(filter(self._owner.may_see, (held | sent).values()))
+        return [note for id, note in (held | sent).items() if id not in self.out_of_view]
 
     def _placed(self, entries: Sequence[Entry], note: Note) -> Request:
-        request = Request([], [], note)
+        stale = transcript.stale(entries)
+        if self._thread:  # Of a reply that came back from a browser bare, nothing else is known.
+            stale += [e for e in entries if e.role == "assistant" and not (e.note or e.by_model)]
+        request = Request([], [], [e.place for e in stale if e.place is not None], note)
         for before, given in transcript.placed(entries):
-            if self._owner.may_see(given):
-                places = request.after if before.role == "assistant" else request.inside
-                places.append((before.place, given.memory))
+            places = request.after if before.role == "assistant" else request.inside
+            places.append((before.place, given.memory))
         return request

@@ -1,8 +1,9 @@
 """A conversation in terms that suit every framework. Nothing here does I/O."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from memcon_async import terms
 EPISODE_KEY = "memcon_episode_id"
 NOTE_KEY = "memcon"
 
+_ID = re.compile("[0-9a-f]{16,32}")
 _TURNS_CARRIED = 20
 _FILLERS = frozenset(
     terms(
@@ -24,33 +26,39 @@ _FILLERS = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """What an adapter leaves in the metadata of a model's reply, where no user or model sees it.
+    """What is known of a model's reply. A history holds only its mark: the first four fields.
 
     Attributes:
-        memory: What was added to the request that the reply answers.
         outputs: The ids of the reply's calls that only deliver a structured answer.
+        context: A digest of which notes had memory in the request, if any had.
         heard: The message id of the user's latest turn in the episode, if that is known.
+        memory: What was added to the request that the reply answers.
+        lost: Its memory, if it had any, has been erased or is someone else's.
+        scope: With `user`, whose it is. Only a history from release 0.2 says so.
     """
 
     id: str
     episode: str | None = None
-    scope: str | None = None
-    user: str | None = None
+    outputs: Sequence[str] = ()
+    context: str | None = None
     agent: str | None = None
+    heard: str | None = None
     memory: str = ""
     tokens: int = 0
-    outputs: Sequence[str] = ()
-    heard: str | None = None
+    lost: bool = False
+    scope: str | None = None
+    user: str | None = None
 
-    def data(self) -> dict[str, Any]:
-        fields = asdict(self) | {"outputs": list(self.outputs)}
-        return {name: value for name, value in fields.items() if value}
+    def mark(self) -> dict[str, Any]:
+        """Return what to leave in the reply's metadata, which a browser may be sent."""
+        ids = {"id": self.id, "episode": self.episode, "context": self.context}
+        return {name: it for name, it in (ids | {"outputs": list(self.outputs)}).items() if it}
 
     @classmethod
     def within(cls, metadata: object) -> "Note | None":
-        """Read a note. A history may have been to a browser and back, so a bad one is ignored."""
+        """Read a mark. A history may have been to a browser and back, so a bad one is ignored."""
         data = metadata.get(NOTE_KEY) if isinstance(metadata, Mapping) else None
-        if not isinstance(data, Mapping) or "id" not in data:
+        if not (isinstance(data, Mapping) and _ID.fullmatch(str(data.get("id")))):
             return None
         known = {name: data[name] for name in cls.__slots__ if name in data}
         kinds = {"tokens": int, "outputs": list}
@@ -68,13 +76,14 @@ class Entry:
     """A user's message, one whole reply of a model, or one tool's result.
 
     Attributes:
-        role: `"other"` is what is sent as a user's message, though no user said it.
+        role: `"guard"` is a guardrail's reason for refusing the answer before it. `"other"` is
+            anything else that is sent as a user's message, though no user said it.
         id: Of a tool's result, the call's id. Of a message, its own if the framework gives one.
         place: How the adapter finds the message again. `None` if it can take no more text.
         by_model: Of a reply with no note, whether it is known not to be the caller's prefill.
     """
 
-    role: Literal["user", "assistant", "tool", "other"]
+    role: Literal["user", "assistant", "tool", "guard", "other"]
     text: str = ""
     id: str | None = None
     place: Any = None
@@ -86,7 +95,7 @@ class Entry:
     def data(self) -> dict[str, Any]:
         """Return an entry of `outline` as JSON data."""
         calls = {id: list(call) for id, call in self.calls.items()}
-        note = self.note and self.note.data()
+        note = self.note and self.note.mark()
         return {"role": self.role, "text": self.text, "calls": calls, NOTE_KEY: note}
 
     @classmethod
@@ -99,15 +108,36 @@ def joined(text: str, memory: str) -> str:
     return f"{text}\n\n{memory}" if text else memory
 
 
+def is_program(caller: object) -> bool:
+    """Whether a call's `caller` is code that the model wrote, which will parse the result."""
+    kind = caller.get("type") if isinstance(caller, Mapping) else getattr(caller, "type", None)
+    return kind not in (None, "direct")
+
+
+def tool_names(tools: Iterable[Any]) -> list[str]:
+    """Name a request's tools, which are objects with a name, or any provider's definitions."""
+
+    def name(tool: Any) -> object:
+        if not isinstance(tool, Mapping):
+            return getattr(tool, "name", None) or getattr(tool, "__name__", None)
+        return tool.get("function", tool).get("name") or tool.get("type")
+
+    return [found for found in map(name, tools) if isinstance(found, str) and found]
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def prefixes(entries: Sequence[Entry]) -> list[str]:
-    """Return a digest of what comes before each entry, and last that of all of them."""
+    """Return a digest of what comes before each entry, and last that of all of them.
+
+    A front end may respell a result or a reply's white space, but it keeps the ids of calls.
+    """
     digests = [""]
     for entry in entries:
-        digests.append(digest(digests[-1], entry.role, entry.text, *entry.calls))
+        said = entry.id if entry.role == "tool" else [*entry.calls] or "".join(entry.text.split())
+        digests.append(digest(digests[-1], entry.role, said))
     return digests
 
 
@@ -122,6 +152,23 @@ def placed(entries: Sequence[Entry]) -> list[tuple[Entry, Note]]:
         if reply.note and reply.note.memory and before.place is not None:
             pairs.setdefault(reply.note.id, (before, reply.note))
     return list(pairs.values())
+
+
+def context(given: Sequence[str]) -> str | None:
+    return digest(*given) if given else None
+
+
+def stale(entries: Sequence[Entry]) -> list[Entry]:
+    """Return the replies that were made with memory in view which has since been lost."""
+    if not any(note.lost for note in notes(entries).values()):
+        return []
+    sent = {note.id for _, note in placed(entries)}
+    given, found = dict[str, None](), []
+    for entry in entries:
+        if note := entry.note:
+            given.update({note.id: None} if note.id in sent else {})
+            found += [entry] * (note.context not in (None, context([*given])))
+    return found
 
 
 def last_note(entries: Sequence[Entry]) -> Note | None:

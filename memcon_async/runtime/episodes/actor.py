@@ -87,6 +87,8 @@ class EpisodeActor(Actor):
                 ended = finished and state.row.status != "open"
                 decisions = finished.decisions if finished and ended else state.decisions.values()
                 return EpisodeInfo.of(state.row), list(decisions)
+            case messages.GetTurns(nonce):
+                return list(self._use(await self._state_of(nonce)).turns)
             case messages.StartRecall():
                 return await self._recall(message)
             case messages.Record(nonce, item):

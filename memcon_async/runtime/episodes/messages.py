@@ -7,7 +7,7 @@ A `nonce` is that of the caller's `Episode`, which must not reach a later one wi
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from memcon_async.records import Recall, episodes
+from memcon_async.records import Recall, Turn, episodes
 from memcon_async.records.results import EpisodeInfo, Outcome
 from memcon_async.records.stored import Entry
 from memcon_async.runtime.actors import Message
@@ -27,6 +27,11 @@ class Attach(Message[episodes.Spec]):
 
 
 class Describe(Message[tuple[EpisodeInfo, list[episodes.Decision]]]): ...
+
+
+@dataclass(frozen=True)
+class GetTurns(Message[list[Turn]]):
+    nonce: str
 
 
 @dataclass(frozen=True)

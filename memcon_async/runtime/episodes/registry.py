@@ -25,6 +25,7 @@ from memcon_async.records.stored import Entry
 from memcon_async.runtime.actors import Message, Supervisor
 from memcon_async.runtime.episodes import messages
 from memcon_async.runtime.episodes.actor import EpisodeActor, Report
+from memcon_async.runtime.episodes.kept import KeptRecalls
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.scopes.retrieval import Retriever
 from memcon_async.runtime.scopes.upkeep import Upkeep
@@ -50,6 +51,7 @@ class Episodes:
 
     def __post_init__(self) -> None:
         self.actors: dict[str, EpisodeActor] = {}
+        self.kept = KeptRecalls(self._store, self._timeout_s)
         self.unwritten: set[EpisodeActor] = set()
         self._overdue: set[EpisodeActor] = set()
         self._used_at: OrderedDict[EpisodeActor, float] = OrderedDict()
@@ -112,6 +114,7 @@ class Episodes:
 
     def follow(self, entries: Sequence[Entry]) -> None:
         """Tell live actors of endings. The writer calls this, so it must not wait for them."""
+        self.kept.follow(entries)
         for entry in entries:
             if entry.kind == "erase":
                 for actor in self.actors.values():
@@ -123,6 +126,7 @@ class Episodes:
         """Write behind what was unwritten at the last tick too: a quick episode is written once."""
         await self._write(self._overdue, durable=False, patience_s=_BUSY_S)
         self._overdue = set(self.unwritten)
+        await self.kept.write()
         self._trim(500)
 
     async def drain(self) -> None:
@@ -130,6 +134,7 @@ class Episodes:
         for actor in list(self.actors.values()):
             await actor.until_idle()
         await self._write(self.unwritten, durable=True)
+        await self.kept.write()
 
     async def _write(
         self, actors: Iterable[EpisodeActor], *, durable: bool, patience_s: float | None = None

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 import pytest
@@ -13,12 +14,15 @@ from langchain.agents.middleware import (
     ToolCallLimitMiddleware,
     ToolErrorMiddleware,
     ToolRetryMiddleware,
+    after_model,
     before_agent,
     wrap_model_call,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import InjectedState, ToolRuntime, tool
-from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.output_parsers import StrOutputParser
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -244,7 +248,7 @@ async def test_a_tool_selector_is_asked_the_users_question_alone(memcon, first):
 
 @either_order
 @pytest.mark.parametrize("name", ["pay", "crash"])
-async def test_a_call_that_a_reviewer_edited_is_stored_as_it_ran(memcon, first, name):
+async def test_a_call_that_a_person_edited_failed_and_the_edit_follows(memcon, first, name):
     others = ToolErrorMiddleware(lambda *_: "Sorry."), HumanInTheLoopMiddleware({"pay": True})
     script = Script([call("pay", amount=500)])
     agent = agent_with(memcon, script, *others, first=first, tools=Tools().all())
@@ -252,7 +256,8 @@ async def test_a_call_that_a_reviewer_edited_is_stored_as_it_ran(memcon, first, 
     edited = {"name": name, "args": {"amount": 5} if name == "pay" else {}}
     decisions = [{"type": "edit", "edited_action": edited}]
     result = await agent.ainvoke(Command(resume={"decisions": decisions}), THREAD)
-    [step] = await steps_of(memcon, episode_id(result))
+    proposed, step = await steps_of(memcon, episode_id(result))
+    assert (proposed["action"], proposed["failed"]) == ('pay({"amount": 500})', True)
     assert step["action"] == ('pay({"amount": 5})' if name == "pay" else "crash({})")
 
 
@@ -394,3 +399,99 @@ async def test_an_agent_that_is_handed_only_anothers_reply_is_given_memory_after
     assert scripts[1].only_grew()
     assert scripts[1].prompts[0].texts("user")[0] == TASK
     assert LESSON in scripts[1].prompts[0].last.text
+
+
+@either_order
+@pytest.mark.parametrize("rebuilds", [False, True])
+async def test_a_passing_message_of_middleware_is_not_the_users(memcon, first, rebuilds):
+    @wrap_model_call
+    async def context(request, handler):
+        messages = [
+            HumanMessage(m.content) if rebuilds and isinstance(m, HumanMessage) else m
+            for m in request.messages
+        ]
+        passing = {"role": "user", "content": "Files you have access to: the ledger"}
+        return await handler(request.override(messages=[*messages, passing]))
+
+    seen = []
+
+    class Model(GenericFakeChatModel):  # The strict provider would refuse the middleware itself.
+        def bind_tools(self, tools, **settings):
+            return self
+
+        def _generate(self, messages, *arguments, **settings):
+            seen.append([message.text for message in messages])
+            return super()._generate(messages, *arguments, **settings)
+
+    look = AIMessage("", tool_calls=[{"name": "look", "args": {"key": "a"}, "id": "c1"}])
+    ours = MemConMiddleware(memcon, scope="shop")
+    agent = create_agent(
+        Model(messages=iter([look, "Which?", "done"])),
+        Tools().all(),
+        middleware=[ours, context] if first else [context, ours],
+        checkpointer=InMemorySaver(),
+    )
+    await agent.ainvoke(ask(), THREAD)
+    id = episode_id(await agent.ainvoke(ask("the red one"), THREAD))
+    await memcon.finish(id, success=True)
+    run = await run_of(memcon, id)
+    assert [run["task"], *(text for _, text in turns(run))] == [
+        TASK,
+        "Which?",
+        "the red one",
+        "done",
+    ]
+    assert [[LESSON in text for text in texts].index(True) for texts in seen] == [0, 0, 0]
+    assert "".join(seen[-1]).count(LESSON) == 1
+
+
+@pytest.mark.parametrize("scope", [None, "shop"])
+async def test_a_model_is_called_with_memory_outside_any_graph(memcon, scope):
+    script, memory = Script(), MemConMiddleware(memcon, scope=scope)
+    messages = []
+    async with nullcontext() if scope else memcon.episode(TASK, scope="shop"):
+        for said in (TASK, "the red one"):
+            messages.append(HumanMessage(said))
+            messages.append(await memory.call_model(model(script), {"messages": messages}))
+    assert [prompt.text.count(LESSON) for prompt in script.prompts] == [1, 1]
+    id = episode_id({"messages": messages})
+    await memcon.finish(id, success=True)
+    assert [text for _, text in turns(await run_of(memcon, id))] == ["done", "the red one", "done"]
+
+
+async def test_a_chains_streamed_events_hold_no_memory(memcon):
+    script, memory = Script(), MemConMiddleware(memcon)
+
+    async def think(state):
+        await memory.call_model(model(script) | StrOutputParser(), state)
+
+    graph = StateGraph(MessagesState).add_node("think", think).add_edge(START, "think").compile()
+    async with memcon.episode(TASK, scope="shop"):
+        events = [event async for event in graph.astream_events(ask())]
+    assert LESSON in script.prompts[0].text
+    assert "on_chat_model_stream" in {event["event"] for event in events}
+    assert LESSON not in repr(events)
+
+
+async def test_a_draft_that_middleware_sends_back_is_kept_before_the_reason(memcon):
+    @after_model(can_jump_to=["model"])
+    async def guard(state, runtime):
+        if "miles" in state["messages"][-1].text:
+            return {"messages": [HumanMessage("Use metric units.")], "jump_to": "model"}
+
+    script = Script(lambda prompt: "2 km" if "metric" in prompt.task else "1 miles")
+    id = episode_id(await agent_with(memcon, script, guard).ainvoke(ask(), THREAD))
+    await memcon.finish(id, success=True)
+    said = [text for _, text in turns(await run_of(memcon, id))]
+    assert said == ["1 miles", "Use metric units.", "2 km"]
+
+
+async def test_a_persons_reason_for_rejecting_a_call_is_its_observation(memcon):
+    agent = agent_with(
+        memcon, Script([call("pay", amount=500)]), HumanInTheLoopMiddleware({"pay": True})
+    )
+    await agent.ainvoke(ask(), THREAD)
+    decisions = [{"type": "reject", "message": "Never more than 50."}]
+    result = await agent.ainvoke(Command(resume={"decisions": decisions}), THREAD)
+    [step] = await steps_of(memcon, episode_id(result))
+    assert (step["failed"], "Never more than 50." in step["observation"]) == (True, True)

@@ -1,10 +1,14 @@
+import json
+import sys
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from agents import (
     Agent,
+    GuardrailFunctionOutput,
     OpenAIResponsesCompactionSession,
+    OutputGuardrailTripwireTriggered,
     RunConfig,
     Runner,
     RunState,
@@ -15,6 +19,7 @@ from agents import (
     ToolOutputText,
     UserError,
     function_tool,
+    output_guardrail,
     tool_input_guardrail,
     tool_output_guardrail,
 )
@@ -190,7 +195,7 @@ async def test_a_call_that_a_guardrail_blocks_is_a_failed_step(memcon, ends_run)
     @tool_input_guardrail
     def guard(data):
         if ends_run:
-            return ToolGuardrailFunctionOutput.raise_exception()
+            return ToolGuardrailFunctionOutput.raise_exception("Not allowed.")
         return ToolGuardrailFunctionOutput.reject_content("Not allowed.")
 
     begun = []
@@ -204,8 +209,7 @@ async def test_a_call_that_a_guardrail_blocks_is_a_failed_step(memcon, ends_run)
     else:
         await running
     [step] = await steps_of(memcon, begun[0].id)
-    told = "ToolInputGuardrailTripwireTriggered" if ends_run else "Not allowed."
-    assert (step["observation"], step["failed"]) == (told, True)
+    assert (step["observation"], step["failed"]) == ("Not allowed.", True)
 
 
 async def test_a_result_that_a_guardrail_withholds_is_not_stored(memcon):
@@ -306,3 +310,68 @@ async def test_a_handoff_that_drops_the_replies_keeps_the_rules_and_adds_no_turn
     assert script.only_grew()
     await memcon.finish(id, success=True)
     assert turns(await run_of(memcon, id)) == [("assistant", "done")]
+
+
+async def test_a_trailing_change_of_settings_is_no_reply(memcon):
+    script = Script()
+    update = {"type": "configuration_update", "reasoning": {"effort": "low"}}
+    given = [{"role": "user", "content": TASK}, update]
+    result = await MemConRunner(memcon, scope="shop").run(agent("clerk", script), given)
+    assert LESSON in script.prompts[0].text
+    assert (await memcon.lookup(episode_id(result))).task == TASK
+
+
+async def test_memory_waits_while_a_result_must_keep_to_its_schema(memcon):
+    rule = "Never promise compensation."
+
+    async def count() -> dict:
+        await memcon.remember(rule, scope="shop", pinned=True)
+        return {"left": 3}
+
+    schema = {"type": "object", "properties": {"left": {"type": "integer"}}}
+    tools = [function_tool(count, output_json_schema=schema), function_tool(Tools().all()[0])]
+    script = Script([call("count")], LOOK)
+    await MemConRunner(memcon, scope="shop").run(agent("clerk", script, tools=tools), TASK)
+    assert json.loads(script.prompts[1].last.text) == {"left": 3}
+    assert rule in script.prompts[2].last.text
+
+
+async def test_a_guardrails_reason_for_refusing_an_answer_is_kept_and_the_answer_is_not(memcon):
+    @output_guardrail
+    async def guard(context, agent, output):
+        return GuardrailFunctionOutput("Give no addresses.", tripwire_triggered=EMAIL in output)
+
+    writer = agent("writer", Script(f"Write to {EMAIL}", "Write to us"), output_guardrails=[guard])
+    async with memcon.episode(TASK, scope="shop") as episode:
+        with pytest.raises(OutputGuardrailTripwireTriggered):
+            await MemConRunner(memcon).run(writer, TASK)
+        await MemConRunner(memcon).run(writer, TASK)
+        assert [(turn.agent, turn.text) for turn in await episode.turns()] == [
+            ("writer", "(an answer that was withheld)"),
+            ("guardrail", "Give no addresses."),
+            ("writer", "Write to us"),
+        ]
+
+
+async def test_a_persons_reason_for_rejecting_a_call_is_its_observation(memcon):
+    rig = Rig(memcon, Script([call("pay", amount=500)]), scope="shop", approval=True)
+    await rig.run(TASK)
+    state = rig.result.to_state()
+    state.reject(*state.get_interruptions(), rejection_message="Never more than 50.")
+    [step] = await steps_of(memcon, await rig.run(state))
+    assert (step["observation"], step["failed"]) == ("Never more than 50.", True)
+
+
+@pytest.mark.parametrize("member", ["_context", "_generated_items", "_conversation_id"])
+async def test_a_private_member_that_is_gone_costs_only_memory(memcon, member, monkeypatch, logged):
+    def read(state, name):
+        if name == member and "memcon_adapters" in sys._getframe(1).f_code.co_filename:
+            raise AttributeError(name)
+        return object.__getattribute__(state, name)
+
+    rig = Rig(memcon, Script([call("pay", amount=5)]), scope=lambda c: c and "shop", approval=True)
+    await rig.run(TASK)
+    monkeypatch.setattr(RunState, "__getattribute__", read)
+    await rig.answer(True)
+    assert (rig.tools.paid, rig.result.final_output) == ([5], "done")
+    assert ("adapter.hook_failed", "resume") in logged()

@@ -224,3 +224,28 @@ def test_the_provider_refuses_what_real_ones_do(provider):
     reasons = ["prefix has changed", "lost its `thinking`", "follows a tool result", "in a row"]
     assert all(r in given for r, given in zip(reasons, provider.refusals, strict=True))
     provider.refusals.clear()
+
+
+@pytest.mark.parametrize(
+    ("framework", "api", "program"),
+    [
+        ("langchain", "anthropic", {"type": "code_execution_20250825", "tool_id": "srvtoolu_1"}),
+        ("agent_framework", "anthropic", {"type": "code_execution_20250825", "tool_id": "s"}),
+    ],
+)
+@both_ways
+async def test_memory_waits_while_a_program_reads_the_results(
+    memcon, make_rig, api, program, stream
+):
+    by_model = LOOK[0]._replace(caller={"type": "direct"})
+    script = Script([call("delegate")._replace(caller=program)], [by_model])
+    await learning(memcon, make_rig(memcon, script, api=api, scope="shop")).run(TASK, stream=stream)
+    assert script.prompts[1].last.text == "delegated"
+    assert SECOND in script.prompts[2].last.text
+
+
+@pytest.mark.parametrize("framework", ["openai_agents"])
+async def test_a_call_that_the_model_made_itself_gets_memory(memcon, make_rig):
+    script = Script([call("delegate")._replace(caller={"type": "direct"})])
+    await learning(memcon, make_rig(memcon, script, api="responses", scope="shop")).run(TASK)
+    assert SECOND in script.prompts[1].last.text

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from pydantic_ai import (
@@ -7,13 +7,20 @@ from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
     ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
     ModelRetry,
+    SystemPromptPart,
+    TextPart,
     Tool,
     ToolApproved,
+    ToolCallPart,
+    ToolDenied,
     ToolReturn,
 )
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import SkipToolExecution
+from pydantic_ai.models.function import FunctionModel
 
 from memcon_adapters.pydantic_ai import MemConCapability, episode_id
 from tests.adapters.frameworks.provider import Script, call
@@ -111,11 +118,48 @@ async def test_edited_blocked_and_hidden_calls_are_stored_as_they_went(memcon, o
     ]
 
 
-async def test_a_call_that_a_reviewer_edited_is_stored_as_it_ran(memcon):
-    rig = Rig(memcon, Script([call("pay", amount=500)]), scope="shop", approval=True)
+@pytest.mark.parametrize("amount", [5, 500, None], ids=["edited", "approved", "rejected"])
+async def test_a_persons_edit_or_rejection_is_a_failed_step_with_the_reason(memcon, amount):
+    rig = Rig(memcon, Script([call("pay", "c1", amount=500)]), scope="shop", approval=True)
     await rig.run(TASK)
-    steps = await steps_of(memcon, await rig.answer(ToolApproved(override_args={"amount": 5})))
-    assert pairs(steps) == [('pay({"amount": 5})', "paid 5")]
+    reason = "Never more than 50."
+    answer = ToolApproved(override_args={"amount": amount}) if amount else ToolDenied(reason)
+    results = DeferredToolResults(approvals={"c1": answer}, metadata={"c1": {"reason": reason}})
+    steps = await steps_of(memcon, await rig.run(None, deferred_tool_results=results))
+    assert [(s["action"], s["observation"], bool(s.get("failed"))) for s in steps] == [
+        *[('pay({"amount": 500})', reason, True)] * (amount != 500),
+        *[(f'pay({{"amount": {amount}}})', f"paid {amount}", False)] * bool(amount),
+    ]
+
+
+@pytest.mark.parametrize("structured", [False, True])
+async def test_an_answer_that_a_validator_refuses_is_kept_with_the_reason(memcon, structured):
+    @dataclass
+    class Length:
+        text: str
+
+    drafts = iter(["1 mile", "2 km"])
+
+    async def write(messages, info):  # The strict provider would refuse the framework's feedback.
+        text = next(drafts)
+        return ModelResponse(
+            [ToolCallPart("final_result", {"text": text}) if structured else TextPart(text)]
+        )
+
+    memory = MemConCapability(memcon, scope="shop", judge=lambda _: True)
+    output = Length if structured else str
+    agent = Agent(FunctionModel(write), name="writer", output_type=output, capabilities=[memory])
+
+    @agent.output_validator
+    async def metric(answer):
+        if "mile" in str(answer):
+            raise ModelRetry("Use metric units.")
+        return answer
+
+    said = (await run_of(memcon, episode_id(await agent.run(TASK))))["dialogue"]
+    assert [turn["agent"] for turn in said] == ["writer", "guardrail", "writer"]
+    texts = ["1 mile", "Use metric units.", "2 km"]
+    assert all(text in turn["text"] for text, turn in zip(texts, said, strict=True))
 
 
 async def test_a_structured_answer_is_a_turn_and_no_step(memcon):
@@ -163,3 +207,24 @@ async def test_a_history_that_has_lost_its_metadata_goes_on_by_its_conversation_
     assert await rig.run("the red one") == first
     assert script.only_grew()
     assert script.prompts[-1].text.count(LESSON) == 1
+
+
+async def test_a_reminder_for_one_request_is_not_the_users_and_takes_no_memory(memcon):
+    seen = []
+
+    class Reminder(AbstractCapability):
+        async def before_model_request(self, ctx, request_context):
+            reminder = SystemPromptPart("Mind the clock.", scope="request")
+            messages = [*request_context.messages, ModelRequest([reminder])]
+            return replace(request_context, messages=messages)
+
+    async def answer(messages, info):
+        seen.extend(part.content for message in messages for part in message.parts)
+        return ModelResponse([TextPart("done")])
+
+    memory = MemConCapability(memcon, scope="shop", judge=lambda _: True)
+    result = await Agent(FunctionModel(answer), capabilities=[Reminder(), memory]).run(TASK)
+    run = await run_of(memcon, episode_id(result))
+    assert (run["task"], turns(run)) == (TASK, [("assistant", "done")])
+    assert [text.startswith(TASK) for text in seen if LESSON in text] == [True]
+    assert "Mind the clock." in seen[-1]

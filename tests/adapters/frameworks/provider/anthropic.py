@@ -37,7 +37,9 @@ def messages(script, body):
     content = [{"type": "thinking", "thinking": "Hm.", "signature": rules.signature(blocks)}]
     content += [{"type": "text", "text": text}] * bool(text)
     content += [
-        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in calls
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments}
+        | ({"caller": c.caller} if c.caller else {})
+        for c in calls
     ]
     message = {
         "id": new_id("msg"),

@@ -43,7 +43,7 @@ def chat(script, body):
     script.tokens_in += total
     made = [
         {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
-        for name, given, id in calls
+        for name, given, id, _ in calls
     ]
     usage = {
         "prompt_tokens": total,
@@ -100,8 +100,9 @@ def responses(script, body, kept):
         part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
         message = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": [part]}
         output.append(message | {"status": "completed"})
-    for name, arguments, id in calls:
+    for name, arguments, id, caller in calls:
         made = {"call_id": id, "name": name, "arguments": json.dumps(arguments)}
+        made |= {"caller": caller} if caller else {}
         output.append({"type": "function_call", "id": new_id("fc"), "status": "completed"} | made)
     response = {
         "id": new_id("resp"),

@@ -15,6 +15,7 @@ class Call(NamedTuple):
     name: str
     arguments: dict
     id: str | None
+    caller: dict | None = None
 
 
 def call(name, id=None, **arguments):

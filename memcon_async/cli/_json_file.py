@@ -32,14 +32,12 @@ class JsonFile:
 
     Attributes:
         line: Where the latest record begins.
-        position: How many bytes have been read.
     """
 
     def __init__(self, source: IO[bytes], skip: Callable[[str], None] | None = None) -> None:
         self.line = 1
         self._source, self._skip = source, skip
         start = source.read(4)
-        self.position = len(start)
         self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
         self._unread = start
         self._window = ""
@@ -147,7 +145,6 @@ class JsonFile:
     def _fill(self, size: int = 0) -> bool:
         """Read on, and return whether there was more. A long record doubles the window."""
         block = self._source.read(max(_BLOCK_BYTES, size))
-        self.position += len(block)
         block, self._unread = self._unread + block, b""
         try:
             text = self._decoder.decode(block, final=not block)

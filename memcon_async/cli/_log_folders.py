@@ -33,6 +33,7 @@ class Source(NamedTuple):
 
     path: Path
     found: bool = False
+    beside_a_session: bool = False
 
     @property
     def suffix(self) -> str:
@@ -42,7 +43,7 @@ class Source(NamedTuple):
 
     @property
     def is_log(self) -> bool:
-        return self.suffix in _LOGS and self.path.parent.name not in _BESIDE_A_SESSION
+        return self.suffix in _LOGS and not self.beside_a_session
 
     @property
     def size(self) -> int:
@@ -69,8 +70,12 @@ def sources(given: str | Path) -> list[Source]:
         raise UsageError(f"{given} cannot be read: there is no such file or folder")
     if not path.is_dir():
         return [Source(path)]
-    inside = (it for it in sorted(path.rglob("*")) if it.is_file())
-    found = [Source(it, True) for it in inside if "/." not in f"/{it.relative_to(path).as_posix()}"]
+    inside = {it: it.relative_to(path).parts for it in sorted(path.rglob("*")) if it.is_file()}
+    found = [
+        Source(file, True, not _BESIDE_A_SESSION.isdisjoint(names))
+        for file, names in inside.items()
+        if not any(name.startswith(".") for name in names)
+    ]
     if not any(source.is_log for source in found):
         raise UsageError(f"{given} holds no file whose name ends with {', '.join(_LOGS)}")
     return found

@@ -34,10 +34,12 @@ async def test_claude_codes_folder_imports_once_and_the_rest_is_counted(path, tm
     folder = shutil.copytree(SESSIONS / "claude_code", tmp_path / ".claude" / "projects" / "shop")
     write(folder / "sessions-index.json", [{"version": 1, "entries": []}])
     write(folder / "s" / "tool-results" / "a.json", [{"messages": [{"text": "A tool's output."}]}])
+    journal = [{"type": "started", "key": "k", "agentId": "a"}]
+    write(folder / "s" / "subagents" / "workflows" / "w" / "journal.jsonl", journal)
     (folder / "MEMORY.md").write_text("A note.")
     (folder / "empty.jsonl").touch()
     counts = await cli_json("import", path, folder.parent, "--user", "me")
-    assert (counts["added"], len(counts["not_logs"])) == (5, 5)
+    assert (counts["added"], len(counts["not_logs"])) == (5, 6)
     assert counts["passed_over"]["slash command"] == 2
     assert {run["user"] for run in await runs(path)} == {"me"}
     again = (await cli("import", path, folder, "--user", "me")).stdout

@@ -98,10 +98,10 @@ async def test_a_fault_is_named_by_line_and_nothing_is_imported(path, content, m
 )
 def test_a_record_past_the_limit_is_refused_without_reading_it_all(monkeypatch, record):
     monkeypatch.setattr(limits, "RECORD_CHARACTERS", 600_000)
-    file = JsonFile(io.BytesIO(f"{GOOD}\n{record}".encode()))
+    file = JsonFile(source := io.BytesIO(f"{GOOD}\n{record}".encode()))
     with pytest.raises(UsageError, match="line 2: it is over the limit of 600,000 characters"):
         list(file)
-    assert file.position < 1_000_000
+    assert source.tell() < 1_000_000
 
 
 def test_the_limit_is_on_each_record_and_not_on_their_array(monkeypatch):
@@ -146,9 +146,8 @@ def test_records_and_lines_do_not_depend_on_where_a_read_ends(records, array, in
 @pytest.mark.parametrize(("opening", "between"), [("", "\n"), ("[", ",")])
 def test_a_record_or_a_fault_comes_without_reading_the_rest(opening, between):
     content = opening + between.join([GOOD, '{"task": oops}', *[GOOD] * 50_000])
-    file = JsonFile(io.BytesIO(content.encode()))
-    records = iter(file)
+    records = iter(JsonFile(source := io.BytesIO(content.encode())))
     assert next(records) == RUNS[0]
     with pytest.raises(UsageError, match="Expecting value"):
         next(records)
-    assert file.position < len(content) / 10
+    assert source.tell() < len(content) / 10

@@ -38,8 +38,9 @@ def chat(*texts):
         ),
     ],
 )
-def test_sharegpt(asking, answering):
-    turns = [("human", "Track P1001"), asking, answering, ("gpt", "In Oslo.")]
+@pytest.mark.parametrize("model", ["gpt", "chatgpt", "bing"])
+def test_sharegpt(asking, answering, model):
+    turns = [("human", "Track P1001"), asking, answering, (model, "In Oslo.")]
     record = {"conversations": [{"from": who, "value": text} for who, text in turns], "tools": "[]"}
     assert run_of(record).steps == [TRACKED]
     assert said(record) == [("user", "Track P1001"), ("assistant", "In Oslo.")]

@@ -80,6 +80,29 @@ def test_a_command_that_puts_the_agent_to_work_is_a_task_and_not_the_users_words
     assert (audit.task, users(audit)) == ("/audit src", [("Check the docs too.", 1)])
 
 
+@pytest.mark.parametrize("kind", ["user", "system"])
+def test_a_command_that_the_program_carried_out_is_no_task_though_the_agent_goes_on(kind):
+    output = "<local-command-stdout>Compacted</local-command-stdout>"
+    note = {"type": kind, "message": None, "content": output} if kind == "system" else {}
+    compact = ("<command-name>/compact</command-name>", (output, note))
+    fix = "<command-name>/fix</command-name>\n<command-args>a < b in <Cart></command-args>"
+    lines = claude("Bump", call("a"), result("a"), *compact, call("b"), result("b"), fix, call("c"))
+    assert [(run.task, len(run.steps)) for run in read(lines)] == [
+        *(("Bump", 2), ("/fix a < b in <Cart>", 1))
+    ]
+
+
+def test_a_new_kind_of_line_stays_in_its_session_whatever_its_keys():
+    hook = {"type": "hook", "uuid": "h", "parentUuid": "u2", "output": "ok"}
+    [run] = read([*claude("Bump", call("a"), result("a")), hook])
+    assert len(run.steps) == 1
+
+
+def test_a_tool_whose_name_only_begins_like_a_structured_answers_is_a_step():
+    [run] = read(claude("Publish", call("final_results_export"), result("final_results_export")))
+    assert run.steps == [Step("final_results_export({})", "ok")]
+
+
 async def test_the_library_reads_a_session_and_adds_no_run_for_its_copy():
     notes = [{"type": "summary", "summary": "A bump", "leafUuid": "u5"}]
     notes += [{"type": "file-history-snapshot", "messageId": "u1", "snapshot": {}}]
@@ -113,6 +136,11 @@ async def test_the_library_reads_a_session_and_adds_no_run_for_its_copy():
         ("Done.", "That's the wrong file", 1),
         ("Done.", "The tests still fail", 1),
         ("Done.", "Put it in setup.cfg instead", 1),
+        ("Done.", "I want pnpm here, not npm", 1),
+        ("Done.", "why are you using pip?", 1),
+        ("Done.", "We never commit to main", 1),
+        ("Done.", "[image]\nNo, the left one", 1),
+        ("Done.", "Why is the cart slow?", 2),
         ("Done.", "Nein, die andere", 1),
         ("Which file holds it?", "pyproject.toml", 1),
         ("Should I bump the minor or the patch?", "Minor", 1),

@@ -31,6 +31,11 @@ class Call(NamedTuple):
     tool: str
     action: str
 
+    @property
+    def is_answer(self) -> bool:
+        """With several types of answer, the type's name follows."""
+        return f"{self.tool}_".startswith(f"{ANSWER}_")
+
 
 class Result(NamedTuple):
     id: str | None
@@ -113,7 +118,7 @@ class Conversation:
     def add(self, event: Event, agent: str | None = None) -> None:
         if isinstance(event, Passed):
             self.passed.append(event.kind)
-        elif isinstance(event, Call) and event.tool.startswith(ANSWER):
+        elif isinstance(event, Call) and event.is_answer:
             self.add(Said("assistant", event.action[len(event.tool) + 1 : -1]), agent)
             self._pending.add(event, {}, self.turn)
         elif isinstance(event, Call):

@@ -17,10 +17,12 @@ _PLEASANTRIES = re.compile(
 _REPLY = re.compile(
     r"(?i)(?:y|yes|yeah|yep|sure|go ahead|go on|do it|continue|proceed|(?:looks|sounds) good"
     r"|n|no|nope|not|don.?t|do not|never|always|wrong|stop|wait|actually|but|undo|revert|use"
-    r"|try|that|it|you|why did|this (?:is|was|does)\w*|sí|oui|non|ja|nein|não|да|нет)\b"
+    r"|try|that|it|you|this (?:is|was|does)\w*|sí|oui|non|ja|nein|não|да|нет"
+    r"|why (?:did|\S+ you)|we (?:use|never|always|only|don.?t|do not))\b"
     r"|不|いいえ|違|はい|\d+\W*$|(?:\S+ ){0,4}still\b"
     r"|(?s:.*?)\b(?:instead|I (?:said|meant|told|asked)"
     r"|should(?:n.t| not)? have|(?:is|was) wrong)\b"
+    r"|[^,]{0,60}, not \S+(?: \S+){0,2}$"
 )
 _OFFER = re.compile(r"(?i)\b(?:shall I|should I|want me|like me|anything else|next)\b(?!.*\bor\b)")
 _WORDS_READ = 300
@@ -38,7 +40,7 @@ def own_words(text: str) -> str:
 
 def is_follow_up(text: str, reply: str) -> bool:
     """Whether the user answers, thanks or corrects the agent, whose last words were `reply`."""
-    opening = _PLEASANTRIES.sub("", text[:_WORDS_READ], count=1)
+    opening = _PLEASANTRIES.sub("", text[:_WORDS_READ].replace("[image]", ""), count=1)
     if not opening or _REPLY.match(opening):
         return True
     # An offer is taken with a yes. Any other question is answered in any words.

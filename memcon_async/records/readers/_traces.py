@@ -10,7 +10,6 @@ from typing import Any
 
 from memcon_async.errors import UsageError
 from memcon_async.records.readers._conversation import (
-    ANSWER,
     Call,
     Conversation,
     Event,
@@ -167,7 +166,7 @@ def _conversation(spans: Sequence[Span]) -> Conversation:
         if not (span.in_tool and isinstance(event, Said)):
             chat.add(event, span.agent if several else None)
         if isinstance(event, Call):
-            unrun.add(event, {} if event.tool.startswith(ANSWER) else chat.steps[-1], chat.turn)
+            unrun.add(event, {} if event.is_answer else chat.steps[-1], chat.turn)
 
     for span in spans:
         if span.tool:

@@ -25,7 +25,8 @@ from memcon_async.records.readers.formats._content import (
 
 _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model", "agent", "bot", "gpt"), "assistant"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "bot"), "assistant"),
+    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function", "toolresult", "tool_result"), "tool"),
     **dict.fromkeys(("observation", "function_response", "tool_response"), "tool"),

@@ -41,7 +41,7 @@ class Sessions:
     def take(self, given: Fields, place: object) -> bool:
         """Keep a line, or return `False` if it is no session's."""
         other = given.keys() & _OF_OTHER_LOGS or isinstance(given.get("input"), list | str)
-        if other or not isinstance(given.get("type"), str):
+        if (other and "parent_uuid" not in given) or not isinstance(given.get("type"), str):
             return False
         if not (self._sessions or given.keys() & _OF_LINES):
             return False
@@ -111,6 +111,8 @@ def _split(session: Session) -> list[list[Line]]:
         if line.act == "command":
             command = line
             session.passed["slash command"] += 1
+        elif line.act == "settled":
+            command = None if runs else command  # What the agent does next is the earlier task's.
         elif line.act in ("request", "echo"):
             if not runs or not (stopped or reply is None or is_follow_up(said, reply)):
                 runs.append([])

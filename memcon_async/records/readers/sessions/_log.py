@@ -14,6 +14,7 @@ class Line:
     Attributes:
         act: What the user did. An `aside` was typed while the agent worked. An `echo` is a message
             as it was sent to the model, and counts only if the log does not say what was typed.
+            A command is `settled` when the program has carried it out with no agent.
         command: The text of a slash command.
         fault: Why the line cannot be read.
     """
@@ -22,7 +23,7 @@ class Line:
     time: object
     id: str | None = None
     events: list[Event] = field(default_factory=list)
-    act: Literal["request", "echo", "aside", "command", "stop"] | None = None
+    act: Literal["request", "echo", "aside", "command", "settled", "stop"] | None = None
     command: str | None = None
     fault: str | None = None
 

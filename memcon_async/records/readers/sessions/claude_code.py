@@ -16,7 +16,8 @@ from memcon_async.records.readers.formats import read_message
 from memcon_async.records.readers.sessions._log import Line, Session
 
 _NOT_TYPED = ("is_meta", "is_compact_summary", "is_api_error_message")
-_COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)")
+_COMMAND = re.compile(r"(?s)<command-(name|args)>(.*?)(?:</command-\1>|\Z)")
+_COMMANDS_OUTPUT = "<local-command-std"
 _REFUSAL = re.compile(r"(?s)The user doesn't want to (?:proceed|take)(?:.*?the user said:(.*))?")
 _STOP = "[Request interrupted by user"
 
@@ -33,6 +34,8 @@ def read(given: Fields, line: Line, session: Session) -> None:
             _hear(event.text, line)
         else:
             line.events.append(_with_reason(event, given) if isinstance(event, Result) else event)
+    if given["type"] == "system" and str(given.get("content")).startswith(_COMMANDS_OUTPUT):
+        line.act = "settled"
     if line.act == "request" and (given["type"] == "attachment" or len(line.events) > 1):
         line.act = "aside"
     if line.act == "request":
@@ -64,8 +67,9 @@ def _hear(text: str, line: Line) -> None:
         line.act = "request"
         line.events.append(Said("user", words))
     elif named := _COMMAND.findall(text):
-        line.act, line.command = "command", " ".join(named).strip()
+        line.act, line.command = "command", " ".join(part for _, part in named).strip()
     else:
+        line.act = "settled" if text.startswith(_COMMANDS_OUTPUT) else line.act
         line.events.append(Passed("injected message"))
 
 

@@ -12,7 +12,7 @@ Spans:
     create_memory: A run, an insight or an import was stored.
     upsert_memory: `remember`, and consolidation.
     update_memory: `retire`, `restore` and forgetting, which archives.
-    delete_memory, delete_memory_store: `prune` or `delete`; `erase`.
+    delete_memory: `prune`, `delete` and `erase`, which may be of one user and so deletes no store.
     memcon.<event>: Every other event but `backend.synced` and `events.dropped`.
 
 Attributes of spans:
@@ -28,7 +28,8 @@ Attributes of spans:
     gen_ai.memory.query.text, gen_ai.memory.records, input.value, output.value and the documents'
         content: Only with `text=True`.
 
-Metrics, none of which is split by scope or id, so that their series stay few:
+Metrics, none of which is split by scope or id, so that their series stay few. Those of recalls are
+also split by `gen_ai.agent.name`, in which all but the first 64 agents are `_OTHER`:
     memcon.episodes: Finished episodes, by policy, holdout and success.
     memcon.reward: The sum of their rewards, by policy and holdout.
     memcon.decisions: A count, by policy and action.
@@ -63,6 +64,7 @@ _NAME = "memcon_async"
 _SAMPLE_EVERY_S = 1.0
 _LINKED_EPISODES = 4096
 _LINKS = 32
+_AGENTS = 64
 _DOCUMENTS = 32
 """Two attributes each, within the SDK's default limit of 128 a span."""
 
@@ -73,7 +75,7 @@ _OPERATIONS = {
     "memory.retired": "update_memory",
     "memory.restored": "update_memory",
     "scope.pruned": "delete_memory",
-    "scope.erased": "delete_memory_store",
+    "scope.erased": "delete_memory",
 }
 _NO_SPAN = ("backend.synced", "events.dropped")
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
@@ -262,12 +264,17 @@ class _Meters:
             "memcon.events.dropped", "{event}", "Events that any slow reader missed"
         )
         self._dropped_so_far = health.dropped_events
+        self._agents: set[str] = set()
 
     def count(self, event: Event) -> None:
-        fields = event.fields
+        fields, who = event.fields, {}
+        if agent := fields.get("agent"):
+            if len(self._agents) < _AGENTS:
+                self._agents.add(agent)
+            who = {"gen_ai.agent.name": agent if agent in self._agents else "_OTHER"}
 
         def by(*keys: str) -> dict[str, Any]:
-            return {f"memcon.{key}": fields[key] for key in keys if key in fields}
+            return who | {f"memcon.{key}": fields[key] for key in keys if key in fields}
 
         named = {"memcon.event": event.name} | by("backend")
         if "duration_ms" in fields:

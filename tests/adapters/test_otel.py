@@ -168,7 +168,7 @@ async def test_changes_are_named_by_the_memory_conventions(memcon, collector):
         ("update_memory", None),
         ("upsert_memory", 0),
         ("delete_memory", 0),
-        ("delete_memory_store", 2),
+        ("delete_memory", 2),
     ]
 
 
@@ -210,6 +210,16 @@ async def test_metrics_add_up_and_are_those_of_the_docs(collector, caplog):
     failure = collector.spans("memcon.backend.failed")[0]
     assert failure.status.code == failure.status.STATUS_CODE_ERROR
     assert not [log for log in caplog.records if log.name.startswith("opentelemetry")]
+
+
+async def test_metrics_of_recalls_carry_the_agent_and_their_series_stay_few(memcon, collector):
+    async with otel.instrument(memcon, **collector.providers), memcon.episode("a brief") as episode:
+        for number in range(70):
+            await episode.recall(agent=f"worker-{number}")
+    metrics = collector.metrics()
+    for name in ("memcon.decisions", "memcon.recall.tokens", "memcon.operation.duration"):
+        agents = {attributes(point).get("gen_ai.agent.name") for point in metrics[name]} - {None}
+        assert agents == {"_OTHER", *(f"worker-{number}" for number in range(64))}
 
 
 async def test_a_dead_collector_holds_up_neither_agents_nor_leaving(memcon, collector, caplog):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
@@ -30,19 +29,6 @@ def as_text(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=_jsonable)
     except Exception:  # The value's own serializers may raise anything.
         return str(value)
-
-
-def blocks_text(content: object) -> str:
-    """Spell a message's content. A block that is not text, such as an image, gives its type."""
-    if not isinstance(content, list):
-        return as_text(content)
-
-    def spell(block: object) -> str:
-        if not isinstance(block, Mapping) or "type" not in block:
-            return as_text(block)
-        return as_text(block["text"]) if "text" in block else f"[{block['type']}]"
-
-    return "\n".join(map(spell, content))
 
 
 def _jsonable(value: Any) -> object:

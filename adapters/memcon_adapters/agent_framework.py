@@ -214,7 +214,7 @@ class _AtTool(FunctionMiddleware):
 
     async def process(self, context: FunctionInvocationContext, call_next: _Next) -> None:
         record, id = self._run.record, context.metadata.get("call_id", "")
-        call = Call(context.function.name, as_text(dict(context.arguments)))
+        call = Call.of(context.function.name, as_text(dict(context.arguments)))
         try:
             with self._run.as_current():
                 await call_next()

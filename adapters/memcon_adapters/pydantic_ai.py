@@ -139,7 +139,7 @@ class MemConCapability(AbstractCapability[Any]):
         if ctx.tool_call_approved:
             notes = ctx.tool_call_metadata
             reason = as_text(notes.get("reason", "")) if isinstance(notes, dict) else ""
-            edit = Call(call.tool_name, call.args)
+            edit = Call.of(call.tool_name, call.args)
             await self._run.record.edited(call.tool_call_id, _agent_name(ctx), edit, reason)
         if tool_def.kind != "external":
             self._run.record.expect([call.tool_call_id])
@@ -167,7 +167,7 @@ class MemConCapability(AbstractCapability[Any]):
         # Validation adds defaults and makes objects, so its result is stored only if it was edited.
         id, final = call.tool_call_id, as_text(args)
         arguments = self._given.get(id, call.args) if final == self._validated.get(id) else final
-        self._running[id] = Call(call.tool_name, arguments), None
+        self._running[id] = Call.of(call.tool_name, arguments), None
         return args
 
     async def on_tool_execute_error(

@@ -14,13 +14,13 @@ from memcon_adapters._frameworks.tolerance import tolerant, warn
 from memcon_adapters._frameworks.transcript import (
     EPISODE_KEY,
     NOTE_KEY,
-    Call,
     Entry,
     Note,
     is_program,
     joined,
     tool_names,
 )
+from memcon_async.messages import Call
 
 __all__ = [
     "EPISODE_KEY",

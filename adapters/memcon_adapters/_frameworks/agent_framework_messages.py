@@ -98,7 +98,7 @@ def _reply(number: int, message: Message) -> Entry:
         "assistant",
         message.text,
         place=(number, None),
-        calls={call.call_id or "": Call(call.name or "", call.arguments) for call in calls},
+        calls={call.call_id or "": Call.of(call.name or "", call.arguments) for call in calls},
         note=next(filter(None, notes), None),
         by_model=message.author_name is not None,
     )

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.types import Command
 
 from memcon_adapters._frameworks import Call, Entry, Note, Request, is_program, joined
-from memcon_adapters._text import blocks_text
+from memcon_async.messages import result_text
 
 # Providers refuse text beside other kinds of block in a result, such as search results.
 _ORDINARY_BLOCKS = ("text", "image", "image_url", "file", "document")
@@ -28,14 +28,14 @@ def entries_of(messages: Sequence[BaseMessage], *, typed: Container[str] = ()) -
                 str(message.text),
                 message.id,
                 place,
-                calls={c["id"] or "": Call(c["name"] or "", c["args"]) for c in asked},
+                calls={c["id"] or "": Call.of(c["name"] or "", c["args"]) for c in asked},
                 note=Note.within(message.response_metadata),
                 by_model=bool(message.name or message.usage_metadata),
             )
         elif isinstance(message, ToolMessage):
             entry = Entry(
                 "tool",
-                blocks_text(message.content),
+                result_text(message.content),
                 message.tool_call_id,
                 place if _takes_text(message) and message.tool_call_id not in parsed else None,
                 failed=message.status == "error",

@@ -125,7 +125,7 @@ class Watch(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **details: Any) -> None:
         if details.get("tool_call_id") == self._call_id and details.get("inputs") is not None:
-            self.call = Call(serialized["name"], details["inputs"])
+            self.call = Call.of(serialized["name"], details["inputs"])
             self.error, self._run_id = None, details["run_id"]
 
     def on_tool_error(self, error: BaseException, **details: Any) -> None:

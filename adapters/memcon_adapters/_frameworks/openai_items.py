@@ -4,8 +4,8 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from memcon_adapters._frameworks import NOTE_KEY, Call, Entry, Note, Request, is_program, joined
-from memcon_adapters._text import as_text, blocks_text
+from memcon_adapters._frameworks import NOTE_KEY, Entry, Note, Request, is_program, joined
+from memcon_adapters._text import as_text
 
 _NO_REPLY = ("reasoning", "configuration_update", "compaction_trigger", "additional_tools")
 _FREE_OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -19,12 +19,12 @@ def entries_of(items: Sequence[object], *, typed: Container[str] = ()) -> list[E
     for place, item in enumerate(map(_fields, items)):
         kind, role = item.get("type", "message"), item.get("role")
         if role == "user":
-            entries.append(Entry("user", _said(item), place=place))
+            entries.append(Entry.read(item, place))
         elif kind.endswith("_output") and "call_id" in item:
             free = kind in _FREE_OUTPUTS and item["call_id"] not in parsed
             free = free and not is_program(item.get("caller"))
-            text, failed = _output_text(item.get("output", "")), item.get("status") == "failed"
-            entries.append(Entry("tool", text, item["call_id"], place if free else None, failed))
+            told = Entry.read(item, place if free else None)
+            entries.append(replace(told, role="tool", id=item["call_id"]))
         elif kind == "mcp_approval_response":
             entries.append(Entry("other"))
         elif role == "assistant" or (role is None and kind not in _NO_REPLY):
@@ -34,11 +34,10 @@ def entries_of(items: Sequence[object], *, typed: Container[str] = ()) -> list[E
             # The items of one reply follow each other, and the first has the note.
             same = entries and entries[-1].role == "assistant" and note is None
             reply = entries.pop() if same else Entry("assistant", note=note, by_model="id" in item)
-            text, calls = (
-                reply.text + (_said(item) if role else ""),
-                {**reply.calls, **_calls(item)},
-            )
-            entries.append(replace(reply, text=text, calls=calls, place=place))
+            # The provider runs its own tools, whose items have no `call_id` and await no result.
+            part = Entry.read(item if role or "call_id" in item else {})
+            calls = {**reply.calls, **part.calls}
+            entries.append(replace(reply, text=reply.text + part.text, calls=calls, place=place))
     return entries
 
 
@@ -91,25 +90,3 @@ def _fields(item: object) -> Mapping[str, Any]:
     if hasattr(item, "model_dump"):
         return item.model_dump(exclude_none=True, warnings=False)  # type: ignore[no-any-return]
     return item if isinstance(item, Mapping) else {}
-
-
-def _said(item: Mapping[str, Any]) -> str:
-    content = item.get("content") or ""
-    if isinstance(content, str):
-        return content
-    return "\n".join(block["text"] for block in map(_fields, content) if block.get("text"))
-
-
-def _calls(item: Mapping[str, Any]) -> dict[str, Call]:
-    if not item.get("call_id"):
-        return {}
-    given = (item.get(name) for name in ("arguments", "action", "operation", "input"))
-    return {item["call_id"]: Call(item.get("name", item["type"]), next(filter(None, given), None))}
-
-
-def _output_text(output: object) -> str:
-    """Spell a result, with a mark in the place of each image or file."""
-    blocks = [dict(_fields(b)) for b in (output if isinstance(output, list) else [output])]
-    if not (blocks and all("type" in block for block in blocks)):
-        return as_text(output)
-    return blocks_text([b | {"type": b["type"].removeprefix("input_")} for b in blocks])

@@ -27,7 +27,7 @@ def entries_of(messages: Sequence[ModelMessage]) -> list[Entry]:
                 "assistant",
                 message.text or "",
                 place=number,
-                calls={c.tool_call_id: Call(c.tool_name, c.args) for c in message.tool_calls},
+                calls={c.tool_call_id: Call.of(c.tool_name, c.args) for c in message.tool_calls},
                 note=Note.within(message.metadata) or requested,
                 by_model=message.model_name is not None,
             )

@@ -1,15 +1,14 @@
 """Writing a conversation to its episode."""
 
-import json
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from memcon_adapters._frameworks import transcript
 from memcon_adapters._frameworks.tolerance import shielded, tolerant
-from memcon_adapters._frameworks.transcript import Call, Entry, Note
-from memcon_adapters._text import as_text, clip
-from memcon_async import Episode, limits, tool_action
+from memcon_adapters._frameworks.transcript import Entry, Note
+from memcon_adapters._text import clip
+from memcon_async import Episode, limits
+from memcon_async.messages import Call
 
 _GUARD = "guardrail"
 _EDITED = "A person changed this call before it ran."
@@ -84,7 +83,7 @@ class Recorder:
     async def edited(self, call_id: str, agent: str | None, call: Call, reason: str = "") -> None:
         """Record that a person let `call` run. If the model asked for another, that one failed."""
         asked = self._asked.get(call_id)
-        if asked and not _same(asked.call, call):
+        if asked and asked.call.action != call.action:
             asked = asked._replace(step_id=transcript.digest(asked.step_id, "proposed"))
             await self._observe(asked, agent, reason or _EDITED, failed=True, pending=False)
 
@@ -107,7 +106,7 @@ class Recorder:
                 continue
             if asked.note and result.id in asked.note.outputs:
                 if result.failed and sent:
-                    answer = Entry("assistant", as_text(asked.call.arguments), note=asked.note)
+                    answer = Entry("assistant", asked.call.arguments, note=asked.note)
                     await self.refused(answer, result.text, agent)
                 continue
             ran = asked.step_id in self._ran
@@ -164,7 +163,7 @@ class Recorder:
         if self.episode:
             with tolerant("observe", self.episode.id), shielded():
                 await self.episode.observe(
-                    _action(asked.call),
+                    clip(asked.call.action),
                     clip(text),
                     agent=_author(asked.note, agent),
                     failed=failed,
@@ -175,22 +174,6 @@ class Recorder:
 
 def _author(note: Note | None, agent: str | None) -> str | None:
     return (note and note.agent) or label(agent)
-
-
-def _action(call: Call) -> str:
-    return clip(tool_action(call.tool, call.arguments or {}))
-
-
-def _same(one: Call, other: Call) -> bool:
-    """Arguments may be JSON text or data, in any order."""
-
-    def read(call: Call) -> object:
-        with suppress(ValueError):
-            if isinstance(call.arguments, str):
-                return call.tool, json.loads(call.arguments or "{}")
-        return call.tool, call.arguments or {}
-
-    return read(one) == read(other)
 
 
 def label(agent: str | None) -> str | None:

@@ -3,11 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from memcon_async import terms
+from memcon_async import UsageError, terms
+from memcon_async.messages import Call, Media, Result, Said, read_parts
 
 EPISODE_KEY = "memcon_episode_id"
 NOTE_KEY = "memcon"
@@ -66,11 +68,6 @@ class Note:
         return cls(**known) if sound else None
 
 
-class Call(NamedTuple):
-    tool: str
-    arguments: str | Mapping[str, Any] | None
-
-
 @dataclass(frozen=True, slots=True)
 class Entry:
     """A user's message, one whole reply of a model, or one tool's result.
@@ -92,15 +89,31 @@ class Entry:
     note: Note | None = None
     by_model: bool = False
 
+    @classmethod
+    def read(cls, message: Mapping[str, Any], place: Any = None) -> "Entry":
+        """Read a message or one result that is plain data, in any form that can be imported."""
+        key, events = "parts" if "parts" in message else "content", list[object]()
+        apart = isinstance(message.get(key), list) and message.get("role") != "tool"
+        for piece in [{**message, key: [part]} for part in message[key]] if apart else [message]:
+            with suppress(UsageError):  # A part of a new kind must not hide the others.
+                events += read_parts(piece)
+        calls = {it.id: it for it in events if isinstance(it, Call) and it.id}
+        for it in events:
+            if isinstance(it, Result) and not calls:
+                return cls("tool", it.text, it.id, place, it.failed)
+        said = (it.text for it in events if isinstance(it, Said) and not isinstance(it, Media))
+        by_user = message.get("role") == "user"
+        return cls("user" if by_user else "assistant", "\n".join(said), place=place, calls=calls)
+
     def data(self) -> dict[str, Any]:
         """Return an entry of `outline` as JSON data."""
-        calls = {id: list(call) for id, call in self.calls.items()}
+        calls = {id: [call.tool, call.arguments] for id, call in self.calls.items()}
         note = self.note and self.note.mark()
         return {"role": self.role, "text": self.text, "calls": calls, NOTE_KEY: note}
 
     @classmethod
     def of(cls, data: Mapping[str, Any]) -> "Entry":
-        calls = {id: Call(*call) for id, call in data["calls"].items()}
+        calls = {id: Call.of(*call) for id, call in data["calls"].items()}
         return cls(data["role"], data["text"], calls=calls, note=Note.within(data))
 
 

@@ -3,6 +3,7 @@
 A reader checks and reshapes. It does no I/O, and leaves the masking of long texts to its caller.
 """
 
+from memcon_async.records.readers._conversation import Call, Media, Result, Said
 from memcon_async.records.readers._gathered import Gathered
 from memcon_async.records.readers._outcomes import Outcomes
 from memcon_async.records.readers._records import (
@@ -15,18 +16,25 @@ from memcon_async.records.readers._records import (
     read_record,
     record_fields,
 )
-from memcon_async.records.readers.formats import is_message
+from memcon_async.records.readers.formats import is_message, read_parts
+from memcon_async.records.readers.formats._content import result_text
 
 __all__ = [
+    "Call",
     "Checked",
     "Gathered",
+    "Media",
     "NoRunError",
     "Note",
     "Outcomes",
     "Record",
+    "Result",
     "Run",
+    "Said",
     "export_record",
     "is_message",
+    "read_parts",
     "read_record",
     "record_fields",
+    "result_text",
 ]

@@ -178,7 +178,7 @@ def _events(what: str, messages: Sequence[Any]) -> list[tuple[Event, str | None]
     answers = {it.id for it, _ in events if isinstance(it, Result) and it.text == _ANSWER_TAKEN}
     for number, (it, agent) in enumerate(events):
         if isinstance(it, Call) and it.id and it.id in answers:
-            events[number] = Call(it.id, ANSWER, ANSWER + it.action.removeprefix(it.tool)), agent
+            events[number] = Call.of(ANSWER, it.arguments, it.id), agent
     return events
 
 

@@ -26,10 +26,23 @@ class Said(NamedTuple):
     text: str
 
 
+class Media(Said):
+    """The mark of a picture, a file or a recording."""
+
+
 class Call(NamedTuple):
     id: str | None
     tool: str
     action: str
+
+    @classmethod
+    def of(cls, tool: str, arguments: Any, id: str | None = None) -> "Call":
+        """The arguments may be JSON text or data. In any order, they give the same action."""
+        return cls(id, tool, tool_action(tool, arguments or ""))
+
+    @property
+    def arguments(self) -> str:
+        return self.action[len(self.tool) + 1 : -1]
 
     @property
     def is_answer(self) -> bool:
@@ -60,7 +73,7 @@ def is_reply(event: Event) -> bool:
 def call(id: object, tool: object, arguments: Any) -> Call:
     if not isinstance(tool, str) or not tool:
         raise UsageError("a tool call has no name")
-    return Call(values.name(id), tool, tool_action(tool, arguments or ""))
+    return Call.of(tool, arguments, values.name(id))
 
 
 def result(id: object, tool: object, text: str, failed: bool = False) -> Result:
@@ -119,7 +132,7 @@ class Conversation:
         if isinstance(event, Passed):
             self.passed.append(event.kind)
         elif isinstance(event, Call) and event.is_answer:
-            self.add(Said("assistant", event.action[len(event.tool) + 1 : -1]), agent)
+            self.add(Said("assistant", event.arguments), agent)
             self._pending.add(event, {}, self.turn)
         elif isinstance(event, Call):
             self.steps.append({"action": event.action, "observation": "", "agent": agent})

@@ -97,7 +97,7 @@ async def test_a_tool_error_that_ends_the_run_is_a_failed_step(memcon, stream):
 @pytest.mark.parametrize(
     ("output", "stored"),
     [
-        ([ToolOutputText(text="see"), ToolOutputImage(image_url="data:,")], "see\n[image]"),
+        ([ToolOutputText(text="see"), ToolOutputImage(image_url="data:,")], "see\n[input_image]"),
         ({"type": "file", "name": "a.txt"}, "{'type': 'file', 'name': 'a.txt'}"),
     ],
 )

@@ -9,9 +9,10 @@ from itertools import groupby
 
 from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._conversation import Event, Result, Said
+from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats import _tags, chat, langchain, pydantic_ai, responses
 
-__all__ = ["is_message", "read_message"]
+__all__ = ["is_message", "read_message", "read_parts"]
 
 
 def is_message(given: object) -> bool:
@@ -36,15 +37,17 @@ def read_message(given: object, *, tags: bool = True) -> tuple[list[Event], str 
     message = values.fields("it", given)
     if langchain.fits(message):
         message = langchain.as_chat(message)
-    if pydantic_ai.fits(message):
-        events = pydantic_ai.read(message)
-    elif responses.fits(message):
-        events = responses.read(message)
-    else:
-        events = chat.read(message)
+    events = read_parts(message)
     held = [it for event in events for it in _tags.read(event)] if tags else list(events)
     author = values.name(message.get("name")) if "role" in message else None
     return held if len(held) == 1 else list(_joined(held)), author
+
+
+def read_parts(message: Fields) -> Iterator[Event]:
+    """Yield what a message holds, part by part, or raise `UsageError` if it is not understood."""
+    if pydantic_ai.fits(message):
+        return pydantic_ai.read(message)
+    return responses.read(message) if responses.fits(message) else chat.read(message)
 
 
 def _joined(events: list[Event]) -> Iterator[Event]:

@@ -7,7 +7,7 @@ from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._conversation import Event, Passed
 from memcon_async.records.readers._values import Fields
 
-_TEXTS = {
+TEXTS = {
     *("text", "input_text", "output_text", "refusal"),
     *("text-content", "text-plain", "structured-content"),
 }
@@ -73,7 +73,7 @@ def passed_over(what: str, kind: object, item: Fields) -> list[Event]:
 def part_text(part: Fields) -> str | None:
     """Return a part's text, a marker for its media, or `None` if it is neither."""
     kind = kind_of(part)
-    if kind in _TEXTS:
+    if kind in TEXTS:
         text = values.first(part, "text", "content", "refusal")
         return text if isinstance(text, str) else None
     if kind not in _MEDIA or (source := values.first(part, kind, *_SOURCES)) is None:

@@ -7,6 +7,7 @@ from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._conversation import (
     Call,
     Event,
+    Media,
     Passed,
     Result,
     Said,
@@ -16,6 +17,7 @@ from memcon_async.records.readers._conversation import (
 from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats import anthropic, bedrock, gemini, genai, responses
 from memcon_async.records.readers.formats._content import (
+    TEXTS,
     kind_of,
     part_text,
     passed_over,
@@ -126,7 +128,9 @@ def _read_part(role: str, given: object) -> list[Event] | None:
     if (events := [] if part.get("thought") is True else unsaid(kind_of(part))) is not None:
         return events
     text = part_text(part)
-    said: list[Event] = [] if text is None else [Said(role, text)]
+    said: list[Event] = (
+        [] if text is None else [(Said if kind_of(part) in TEXTS else Media)(role, text)]
+    )
     for reader in _PART_READERS:
         if (events := reader(role, part)) is not None:
             return said + events if text else events

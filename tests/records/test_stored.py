@@ -3,10 +3,14 @@ from typing import get_args
 
 import pytest
 
-from memcon_async import FinishedEpisode, Memory, Step
+from memcon_async import FinishedEpisode, KeptRecall, Memory, Step
 from memcon_async.records import Argument, Call, Turn, episodes, stored
 
-IN_COLUMNS = {FinishedEpisode: {"id", "scope", "seq", "at"}, Memory: {"id", "scope"}}
+IN_COLUMNS = {
+    FinishedEpisode: {"id", "scope", "seq", "at"},
+    KeptRecall: {"text", "tokens"},
+    Memory: {"id", "scope"},
+}
 
 
 @pytest.mark.parametrize(("kind", "names"), (stored.OBJECTS | stored.ARRAYS).items())

@@ -56,7 +56,7 @@ class Log:
             else:
                 yield from self._checked(self._read(file))
                 yield from self._checked(self._gathered.sessions.records())
-        self._outcomes.choose_score()
+        self._outcomes.choose_score(last=True)
         yield from self._checked(self._gathered.traces.records())
         if self._outcomes.missed and not self._outcomes.matched:
             raise UsageError(f"no run's id is in the table of outcomes. {self.notes()[0][:-1]}")

@@ -1,10 +1,12 @@
 """Folders and several files, `--skip-bad`, and Langfuse's export."""
 
 import gzip
+import io
 import json
 import shutil
 
 import pytest
+from rich.console import Console
 
 from memcon_async.cli._log_folders import zstd
 from tests.cli.store_helpers import cli, cli_json
@@ -57,6 +59,13 @@ async def test_several_files_are_one_import_however_each_is_packed(path, tmp_pat
     assert f"{bad}: line 1: it has no 'steps'" in refused.stderr
     assert await runs(path) == []
     assert (await cli_json("import", path, tmp_path / "logs", fork, fork))["read"] == 5
+
+
+async def test_a_terminal_is_shown_how_far_the_import_has_come(path, monkeypatch):
+    terminal = Console(file=io.StringIO(), force_terminal=True, force_interactive=True)
+    monkeypatch.setattr("memcon_async.cli._log_file.errors", terminal)
+    await cli("import", path, SESSIONS / "claude_code" / "s.jsonl", CHATS)
+    assert all(it in terminal.file.getvalue() for it in ("Read 7", "100%", "Storing"))
 
 
 async def test_a_folder_with_no_log_is_refused(path, tmp_path):
@@ -139,6 +148,8 @@ async def test_a_score_that_may_not_tell_a_success_is_not_guessed_at(path, tmp_p
         score(0, session_id="chat-1", name="verdict", data_type="CATEGORICAL", string_value="pass"),
     ]
     command = "import", path, LOGS / "langfuse.jsonl", write(tmp_path / "scores.jsonl", rows)
+    alone = await cli(*command[:3], "--score", "stars", code=2)
+    assert "no file holds any" in alone.stderr
     assert "there are 'stars', 'verdict'" in (await cli(*command, code=2)).stderr
     assert "'stars' is 5 for 'chat-2'" in (await cli(*command, "--score", "stars", code=2)).stderr
     await cli(*command, "--score", "verdict")

@@ -65,6 +65,27 @@ def test_a_call_that_is_written_as_tags_is_a_step(written):
     assert said(record) == [("user", "Track"), ("assistant", "Looking.")]
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '<tool_response name="track">in Oslo</tool_response>',
+        '<tool_response>{"tool_call_id": "c", "name": "track", "content": "in Oslo"}',
+        "OBSERVATION:\nin Oslo",
+        "EXECUTION RESULT of [track]:\nin Oslo",
+    ],
+)
+def test_the_result_of_such_a_call_is_not_the_users_words(answer):
+    record = chat("Track", f"<tool_call>{TRACK}</tool_call>", answer)
+    assert (run_of(record).steps, said(record)) == ([TRACKED], [("user", "Track")])
+
+
+def test_a_result_may_follow_its_call_in_one_message():
+    step = f"<tool_call>{TRACK}</tool_call>\n<tool_response>in Oslo</tool_response>\n"
+    record = chat("Track", f"{step * 2}It has come.")
+    assert run_of(record).steps == [TRACKED] * 2
+    assert said(record)[1:] == [("assistant", "It has come.")]
+
+
 def test_several_tags_in_a_message_are_paired_in_order():
     calls = "".join(f'<tool_call>{{"name": "{name}"}}</tool_call>' for name in "ab")
     results = "<tool_response>1</tool_response>\n<tool_response>2</tool_response> Hurry."

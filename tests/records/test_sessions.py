@@ -172,12 +172,42 @@ def test_a_refusal_keeps_the_users_reason_and_an_interruption_fails_the_open_cal
         ("<system-reminder>\nBe brief.\n</system-reminder>\nFix it", "Fix it"),
         ("Fix it\n<system-reminder>Be brief.</system-reminder>", "Fix it"),
         ("<div>a</div>\nFix it", None),
+        ("<bug_report>\nThe total is off.\n</bug_report>", None),
+        ("<error_log>\nKeyError\n</error_log>\nFix it", None),
         ("<my-button>a</my-button> is too wide", None),
         ("Why is <command-name>/x</command-name> in my log?", None),
     ],
 )
 def test_only_what_the_harness_added_is_taken_from_a_request(text, task):
     assert [run.task for run in read(claude(text, ">Done."))] == [task or text]
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "<task-notification>\n<status>failed</status>\n</task-notification>\nRead the output file.",
+        "Stop hook feedback:\n[lint]: 2 errors",
+    ],
+)
+def test_a_notice_in_the_users_name_is_neither_a_task_nor_a_correction(notice):
+    [run] = read(claude("Bump", call("a"), result("a"), ">Done.", notice, call("b")))
+    assert (len(run.steps), users(run)) == (2, [("Bump", 0)])
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "The user doesn't want to proceed with this tool use. So the user said:",
+        "Permission for this tool use was denied. The user said:",
+    ],
+)
+def test_only_the_users_words_are_the_reason_for_a_refusal(opening):
+    text = f"{opening}\nUse uv.\n\nNote: The user's next message may contain a correction."
+    unasked = "Permission for this tool use was denied. It requires approval."
+    [run] = read(
+        claude("Add", call("a"), result("a", text, True), call("b"), result("b", unasked, True))
+    )
+    assert [step.observation for step in run.steps] == [f"{REJECTED} Use uv.", unasked]
 
 
 def test_what_the_user_rewound_and_what_a_subagent_did_are_left_out():
@@ -248,6 +278,13 @@ def test_codexs_older_forms(asked, output):
     [run] = read(codex(*asked, SHELL, ran))
     assert run.steps == [Step("shell({})", "Exit code 2\nno db", failed=True)]
     assert users(run) == [("Test", 0)]
+
+
+def test_a_patch_that_did_not_apply_is_a_failed_step():
+    output = "apply_patch verification failed: no such lines in a.py"
+    ran = {"type": "function_call_output", "call_id": "c", "output": output}
+    [run] = read(codex(typed("Test"), SHELL, ran))
+    assert run.steps == [Step("shell({})", output, failed=True)]
 
 
 def test_an_interruption_does_not_fail_a_search_that_had_ended():

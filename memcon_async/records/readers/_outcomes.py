@@ -70,9 +70,11 @@ class Outcomes:
             self._scores[values.text(row.get("name")).strip()].append((at, id.strip(), value))
         return True
 
-    def choose_score(self) -> None:
+    def choose_score(self, *, last: bool = False) -> None:
         """Make outcomes of the scores of one name, as another may be for cost or for toxicity."""
         if not self._scores:
+            if last and self._score:
+                raise UsageError("--score names one of Langfuse's scores, but no file holds any")
             return
         name, *others = [self._score] if self._score else self._scores
         if others or name not in self._scores:

@@ -6,10 +6,11 @@ _GREETING = re.compile(
     r"(?i)\W{0,4}(?:hi|hello|hey|hola|hallo|bonjour|你好|您好|こんにちは"
     r"|good (?:morning|afternoon|evening))(?: there)?\W{0,8}"
 )
-# Harnesses name their tags in several words, as in <environment_context>. HTML and people do not.
-_INJECTED = re.compile(
-    r"(?s)(?:\s*(?:<(?!pasted|user_(?:query|request|message))([a-z]+[-_][\w-]+)(?: [^<>]*)?>"
-    r".*?</\1>(?=[ \t]*(?:[\r\n<]|\Z))|# \w+\.md instructions\b.*?</INSTRUCTIONS>))*+"
+# Harnesses name their tags in several words, as in <environment_context>. HTML does not.
+_ANY_HARNESS = r"(?!pasted|user_(?:query|request|message))[a-z]+[-_][\w-]+"
+_INJECTED = (
+    r"(?s)(?:\s*(?:<({tags})(?: [^<>]*)?>.*?</\1>(?=[ \t]*(?:[\r\n<]|\Z))"
+    r"|# \w+\.md instructions\b.*?</INSTRUCTIONS>))*+"
 )
 _PLEASANTRIES = re.compile(
     r"(?i)(?:\W*(?:thanks|thank you|ok|okay|great|good|nice|perfect|cool|hmm+|please|lgtm)\b)*+\W*"
@@ -32,9 +33,9 @@ def is_greeting(text: str) -> bool:
     return _GREETING.fullmatch(text) is not None
 
 
-def own_words(text: str) -> str:
-    """Return a user's message less the blocks that a harness put before or after it."""
-    injected = _INJECTED.match(text)
+def own_words(text: str, tags: str = _ANY_HARNESS) -> str:
+    """Return a user's message less a harness's blocks around it. `tags` matches their names."""
+    injected = re.match(_INJECTED.format(tags=tags), text)
     return text[injected.end() if injected else 0 :].partition("\n<system-reminder>")[0].strip()
 
 

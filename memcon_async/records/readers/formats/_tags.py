@@ -15,12 +15,18 @@ _CALL = re.compile(
 )
 _FUNCTION = re.compile(r'(?s)<(function|invoke)(?:=| name=")([\w.:-]+)"?>(.*?)(?:</\1>|\Z)')
 _PARAMETER = re.compile(r'(?s)<parameter(?:=| name=")([\w.-]+)"?>\n?(.*?)\n?(?:</parameter>|\Z)')
-_RESULT = re.compile(r"(?s)\s*<((?:tool|function)_(?:response|result)s?)>(.*?)(?:</\1>|\Z)")
+_RESULT = re.compile(
+    r"(?s)\s*<((?:tool|function)_(?:response|result)s?)(?: [^<>]*)?>(.*?)(?:</\1>|\Z)"
+)
+# SWE-agent and OpenHands answer a call that is written as tags in the user's name, under these.
+_HEADING = re.compile(r"OBSERVATION:\n|EXECUTION RESULT of \[([\w.:-]+)\]:\n")
 
 
 def read(event: Event) -> Iterator[Event]:
     """Yield what an event's text holds. Tags that are quoted as code stay text."""
-    if not isinstance(event, Said | Result) or "<" not in event.text:
+    if isinstance(event, Said) and event.role == "user" and (heading := _HEADING.match(event.text)):
+        yield result(None, heading[1], event.text[heading.end() :])
+    elif not isinstance(event, Said | Result) or "<" not in event.text:
         yield event
     elif isinstance(event, Result) or event.role == "user":
         yield from _results(event)
@@ -31,10 +37,10 @@ def read(event: Event) -> Iterator[Event]:
                 tag["end"] or tag["body"].lstrip()[:1] in ("<", "{", "[")
             )
             if not (tag["code"] or spoken_of):
-                yield Said(event.role, event.text[done : tag.start()].strip())
+                yield from _results(Said(event.role, event.text[done : tag.start()].strip()))
                 yield from _calls(body) if (body := tag["body"] or tag["bare"]) else ()
                 done = tag.end()
-        yield Said(event.role, event.text[done:].strip()) if done else event
+        yield from _results(Said(event.role, event.text[done:].strip())) if done else [event]
     else:
         yield event
 
@@ -53,7 +59,7 @@ def _results(event: Said | Result) -> Iterator[Event]:
     done, whole = 0, event if isinstance(event, Result) else Result(None, None, "")
     while tag := _RESULT.match(event.text, done):
         given, tool = values.decoded(tag[2].strip()), whole.tool
-        named = isinstance(given, dict) and given.keys() == {"name", "content"}
+        named = isinstance(given, dict) and given.keys() - {"tool_call_id"} == {"name", "content"}
         text = values.text(given["content"]) if named else tag[2].strip()
         yield result(whole.id, given["name"] if named else tool, text, whole.failed)
         done = tag.end()

@@ -18,7 +18,15 @@ from memcon_async.records.readers.sessions._log import Line, Session
 _NOT_TYPED = ("is_meta", "is_compact_summary", "is_api_error_message")
 _COMMAND = re.compile(r"(?s)<command-(name|args)>(.*?)(?:</command-\1>|\Z)")
 _COMMANDS_OUTPUT = "<local-command-std"
-_REFUSAL = re.compile(r"(?s)The user doesn't want to (?:proceed|take)(?:.*?the user said:(.*))?")
+_TAGS = r"(?!pasted)(?:[a-z]+-|ide_)[\w-]+"
+"""Its own have hyphens, which leaves the user a <bug_report> or an <error_log>."""
+_NOTICES = ("<task-notification>", "Stop hook feedback:")
+"""These come in the user's name, with sentences that are outside any tag."""
+_REFUSAL = re.compile(
+    r"(?s)(?:The user doesn't want to (?:proceed|take)|Permission for this tool use was denied"
+    r"(?=.*[Tt]he user said:))(?:.*?[Tt]he user said:(.*))?"
+)
+_AFTER_A_REASON = "\n\nNote: The user's next message"
 _STOP = "[Request interrupted by user"
 
 
@@ -63,7 +71,9 @@ def _events(given: Fields) -> list[Event]:
 def _hear(text: str, line: Line) -> None:
     if text.startswith(_STOP):
         line.act = "stop"
-    elif words := own_words(text):
+    elif text.lstrip().startswith(_NOTICES):
+        line.events.append(Passed("injected message"))
+    elif words := own_words(text, _TAGS):
         line.act = "request"
         line.events.append(Said("user", words))
     elif named := _COMMAND.findall(text):
@@ -76,9 +86,9 @@ def _hear(text: str, line: Line) -> None:
 def _with_reason(result: Result, given: Fields) -> Result:
     """Put the user's own reason for refusing a call in place of the program's wording."""
     if result.failed and (refusal := _REFUSAL.match(result.text)):
-        reason = own_words(refusal[1] or "")
+        reason = own_words(refusal[1] or "", _TAGS)
     elif result.failed and (given.get("holds_persons_words") or result.text.startswith(_STOP)):
         reason = "" if result.text.startswith(_STOP) else result.text
     else:
         return result
-    return result._replace(text=f"{REJECTED} {reason}".strip())
+    return result._replace(text=f"{REJECTED} {reason.partition(_AFTER_A_REASON)[0]}".strip())

@@ -13,6 +13,7 @@ from memcon_async.records.readers.sessions._log import Line, Session
 _HEADERS = r"(?:[\w ]+: .*\n){0,3}"
 _EXIT = re.compile(rf"{_HEADERS}(?:Process exited with code|Exit code:) (-?\d+)\n{_HEADERS}Output:")
 _REFUSAL = re.compile(rf"{_HEADERS}.{{0,80}}\b(?:rejected|aborted) by (?:the )?user\b.{{0,40}}")
+_NOT_RUN = ("apply_patch verification failed", "failed to parse function arguments")
 _AFTER_EDITORS_NOTES = "## My request for Codex:"
 
 
@@ -80,6 +81,6 @@ def _with_status(result: Result) -> Result:
     elif _REFUSAL.fullmatch(result.text):
         return result._replace(text=REJECTED, failed=True)
     else:
-        return result
+        return result._replace(failed=result.failed or result.text.startswith(_NOT_RUN))
     failed = code != "0"
     return result._replace(text=f"Exit code {code}\n" * failed + output, failed=failed)

@@ -2,15 +2,19 @@
 
 import json
 import sys
+from collections import Counter
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 import typer
 
-from memcon_async import MemCon, UsageError
+from memcon_async import Event, MemCon, UsageError
 from memcon_async.cli._arguments import AsJson, Scope, Store, User, chosen_scope
 from memcon_async.cli._log_file import Files, OutcomesFile, Score, SkipBad, open_log
 from memcon_async.cli._output import errors, print_json, reading, run, say
 from memcon_async.cli._words import counted, whose
+
+_EVERY_EVENT = 10**12
 
 
 def import_(
@@ -29,22 +33,39 @@ def import_(
         chosen_scope(scope, all_scopes=False)
         try:
             with open_log(files, outcomes, score, skip_bad=skip_bad) as log:
-                async with MemCon.open(store, policy="fixed:noop", user=user) as memcon:
+                async with (
+                    MemCon.open(store, policy="fixed:noop", user=user) as memcon,
+                    memcon.events(buffer=_EVERY_EVENT) as events,
+                ):
                     added = await memcon.import_episodes(log, scope=scope)
         except UsageError as error:
             raise UsageError(f"{error}. Nothing was imported.") from None
         known = log.records - added
+        changes = await _count_outcomes(events)
         if as_json:
             counts = {"read": log.records, "added": added, "known": known}
-            return print_json({"scope": scope, **counts, **log.counts()})
+            return print_json({"scope": scope, **counts, **changes, **log.counts()})
         skipped = f" Skipped {known:,} already there." if known else ""
         say(f"Imported {counted(added, 'record')} into the scope {scope!r}.{skipped}")
-        if known and outcomes:
-            say("Those of them that were unrated now have their outcomes.")
+        if changes["rated"] or changes["revised"]:
+            say(f"Rated {changes['rated']:,} of those, and revised {changes['revised']:,}.")
+        if changes["kept"]:
+            say(f"Kept the later outcome of {changes['kept']:,}. Only --outcomes replaces one.")
         for note in log.notes():
             say(note)
 
     run(command())
+
+
+async def _count_outcomes(events: AsyncIterator[Event]) -> Counter[str]:
+    """Count what became of the outcomes that differed from those of the stored runs."""
+    counts = Counter[str]()
+    async for event in events:
+        if event.name == "outcome.revised":
+            counts["rated" if event.fields["was"] is None else "revised"] += 1
+        elif event.name == "outcome.kept":
+            counts["kept"] += 1
+    return counts
 
 
 def export(

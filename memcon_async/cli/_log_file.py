@@ -148,7 +148,8 @@ class Log:
                 if isinstance(given, str):
                     raise UsageError(given)
                 rated = self._outcomes and str(given.get("kind")).lower() != "insight"
-                checked = Checked(self._outcomes.join(given) if rated else given)
+                joined = self._outcomes.join(given) if rated else given
+                checked = Checked(joined, overrules=joined is not given)
                 if isinstance(run := checked.record.content, Run):
                     check.masked("task", run.task, clean)
                     self._unrated += run.success is None

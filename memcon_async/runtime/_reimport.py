@@ -1,19 +1,22 @@
 """Runs that are imported again with another outcome, as when the ratings came after the log.
 
 A run's digest takes in its outcome, so by that alone each would be stored a second time.
+The later outcome replaces the earlier. But a log's own is no news once its run has been rated
+afresh, so then only a table of outcomes replaces it: importing a file twice undoes no `revise`.
 """
 
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from memcon_async.errors import EpisodeClosedError, NotFoundError
+from memcon_async.errors import EpisodeClosedError, NotFoundError, UsageError
 from memcon_async.memory import run_key
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Rating
 from memcon_async.records.stored import StoredRun, dumps, loads, rating_in
 from memcon_async.runtime.episodes.messages import Finish
 from memcon_async.runtime.episodes.registry import Episodes
+from memcon_async.runtime.events import Events
 from memcon_async.runtime.journal.store import Store
 from memcon_async.storage import Sql, memories, staging
 
@@ -31,26 +34,47 @@ class Reimport:
 
     _store: Store
     _episodes: Episodes
+    _events: Events
     _scope: str
     _ratings: dict[str, Rating] = field(default_factory=dict)
+    _taken: set[str] = field(default_factory=set)
+    _rated_afresh: Container[str] | None = None
 
     async def sift(self, group: Sequence[staging.Staged]) -> list[staging.Staged]:
-        """Return the records bar those runs, and note the outcomes that the stored ones lack."""
+        """Return the records bar those runs, and note the outcomes to give the stored ones."""
         runs = [it for it in group if it.row.kind == "episode"]
         named, unnamed = [it for it in runs if it.spare_id], [it for it in runs if not it.spare_id]
         twins = await self._store.read(_twins, self._scope, named) if named else {}
         if unnamed:
-            twins |= await self._store.read(_unrated_twins, self._scope, unnamed, self._ratings)
-        for id, stored, given in twins.values():
-            if given.success is not None and (stored.success is None or stored.judged):
-                self._ratings[id] = given
-        return [it for it in group if (it.row.id, it.row.digest) not in twins]
+            twins |= await self._store.read(_unnamed_twins, self._scope, unnamed, self._taken)
+        for it in runs:
+            if twin := twins.get((it.row.id, it.row.digest)):
+                id, stored, given = twin
+                self._taken.add(id)
+                unsettled = stored.success is None or stored.judged
+                if given.success is None or given == stored:
+                    continue
+                if unsettled or it.overrules or await self._is_as_imported(id):
+                    self._ratings[id] = given
+                else:
+                    self._events.warn("outcome.kept", episode_id=id, scope=self._scope)
+        if not twins:
+            return list(group)
+        # A twin with the same digest is left to `staging`, which counts the copies of a run.
+        held = await self._store.read(memories.digests, self._scope, [t[0] for t in twins.values()])
+        known = {key for key, (id, *_) in twins.items() if held.get(id) != key[1]}
+        return [it for it in group if (it.row.id, it.row.digest) not in known]
+
+    async def _is_as_imported(self, id: str) -> bool:
+        if self._rated_afresh is None:
+            self._rated_afresh = await self._store.read(memories.rated_here, self._scope)
+        return id not in self._rated_afresh
 
     async def rate(self) -> None:
         """Give them those outcomes, once the import is known to be good."""
         for id, rating in self._ratings.items():
-            with suppress(EpisodeClosedError, NotFoundError):  # It was rated or deleted meanwhile.
-                await self._episodes.send(id, Finish(None, rating))
+            with suppress(EpisodeClosedError, NotFoundError, UsageError):  # Deleted, or resumed.
+                await self._episodes.send(id, Finish(None, rating, revising=True))
 
 
 def _twins(
@@ -61,8 +85,6 @@ def _twins(
     digests = memories.digests(sql, scope, [id for pair in ids for id in pair])
     twins = {}
     for it, pair in zip(runs, ids, strict=True):
-        if it.row.digest in map(digests.get, pair):
-            continue
         for id in pair:
             stored = memories.run(sql, id) if id in digests else None
             if stored and content_digest(stored.body) == content_digest(it.row.body):
@@ -70,20 +92,28 @@ def _twins(
     return twins
 
 
-def _unrated_twins(
+def _unnamed_twins(
     sql: Sql, scope: str, runs: Sequence[staging.Staged], taken: Container[str]
 ) -> dict[tuple[str, str], tuple[str, Rating, Rating]]:
-    """The same for rated runs with no id. Each takes an unrated copy that none before it has."""
-    rated = {}
-    for row in (it.row for it in runs):
-        run = StoredRun(row.id, scope, row.summary, row.body)
-        if run.fields["success"] is not None:
-            rated[row] = run_key(*run.content, None, run.fields["goal_type"], row.owner)
-    wanted = [*rated.values(), *(row.digest for row in rated)]
+    """The same for rated runs with no id. Each takes a copy that none before it has.
+
+    A digest keeps the outcome that its run was stored with. The copy was stored unrated, or if a
+    table gave the outcome, with any.
+    """
+    rated: dict[staging.Staged, list[str]] = {}
+    for it in runs:
+        run = StoredRun(it.row.id, scope, it.row.summary, it.row.body)
+        if (success := run.fields["success"]) is not None:
+            rated[it] = [
+                run_key(*run.content, was, run.fields["goal_type"], it.row.owner)
+                for was in ([success, None, not success] if it.overrules else [None])
+            ]
+    wanted = [key for it, keys in rated.items() for key in (it.row.digest, *keys)]
     held = memories.by_digest(sql, scope, wanted) if rated else {}
     free = {key: iter([id for id in ids if id not in taken]) for key, ids in held.items()}
-    return {
-        (row.id, row.digest): (id, Rating(None, None), rating_in(row.body))
-        for row, key in rated.items()
-        if row.digest not in held and key in free and (id := next(free[key], None))
-    }
+    twins = {}
+    for it, keys in rated.items():
+        copies = (memories.run(sql, id) for key in keys for id in free.get(key, ()))
+        if (it.overrules or it.row.digest not in held) and (copy := next(copies, None)):
+            twins[it.row.id, it.row.digest] = copy.id, copy.rating, rating_in(it.row.body)
+    return twins

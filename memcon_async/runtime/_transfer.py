@@ -15,7 +15,15 @@ from memcon_async.errors import MemConError, RecordError, UsageError
 from memcon_async.memory import insight_memory, run_memory
 from memcon_async.records import Mask, Memory, Step
 from memcon_async.records import checks as check
-from memcon_async.records.readers import Gathered, Note, Record, Run, export_record, read_record
+from memcon_async.records.readers import (
+    Checked,
+    Gathered,
+    Note,
+    Record,
+    Run,
+    export_record,
+    read_record,
+)
 from memcon_async.records.stored import Row, insight_row, memory_from, run_row
 from memcon_async.runtime._housekeeping import Housekeeper
 from memcon_async.runtime._reimport import Reimport, content_digest
@@ -50,7 +58,7 @@ class Transfer:
             raise UsageError(f"records must be an iterable of dicts, not {type(records).__name__}")
         start, write = time.perf_counter(), self._store.write_part
         batch = staging.Batch(uuid.uuid4().hex, scope, 0, False, staging.ROWS_A_PART)
-        again = Reimport(self._store, self._episodes, scope)
+        again = Reimport(self._store, self._episodes, self._events, scope)
         try:
             async for read, heavy in self._groups(records, scope, user):
                 if not (group := await again.sift(read)):
@@ -113,9 +121,9 @@ class Transfer:
                 len(row.body), partial(_spare_id, row)
             )
             at = now if record.created_at is None else record.created_at
-            group.append(
-                staging.Staged(row, spare_id, at, record.archived, record.copies, record.exported)
-            )
+            kept = record.archived, record.copies, record.exported
+            overrules = isinstance(given, Checked) and given.overrules
+            group.append(staging.Staged(row, spare_id, at, *kept, overrules))
             size += len(row.body)
             if len(group) == staging.ROWS_A_PART or size > _STAGE_CHARACTERS:
                 yield group, size > _STAGE_CHARACTERS

@@ -54,6 +54,8 @@ class Event:
                 tokens input_tokens output_tokens duration_ms
         outcome.revised (info): An outcome was replaced, or an imported run was rated.
             Fields: episode_id scope success score judged was duration_ms
+        outcome.kept (warning): An import contradicts an outcome that was given since, which stays.
+            Fields: episode_id scope
         episode.unrated (info): `finish(success=None)` ended an episode.
             Fields: episode_id scope duration_ms
         episode.abandoned (info): `abandon` ended an episode.

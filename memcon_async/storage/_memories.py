@@ -93,6 +93,12 @@ def rate(txn: Transaction, run: Row, was: str) -> bool:
     return True
 
 
+def rated_here(sql: Sql, scope: str) -> set[str]:
+    """Return the ids of the scope's runs whose outcome did not come with an import."""
+    select = "SELECT subject FROM journal WHERE scope = ? AND kind IN ('finish', 'rate')"
+    return {id for (id,) in sql.rows(select, scope)}
+
+
 def _twin(txn: Transaction, row: Row) -> Any:
     rows = txn.sql.rows(
         "SELECT id, copies, summary, body FROM memories "

@@ -33,6 +33,7 @@ class Staged:
     Attributes:
         spare_id: If the record came with an id, the one it gets where something else has that.
         exported: It comes from an export, not from another program's log.
+        overrules: Its outcome comes from a table of them, not from its log.
     """
 
     row: Row
@@ -41,6 +42,7 @@ class Staged:
     archived: bool
     copies: int
     exported: bool
+    overrules: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -152,6 +152,36 @@ async def test_late_outcomes_also_rate_runs_that_are_known_only_by_their_content
         assert [run["success"] for run in await runs(store)] == [True, False, None]
 
 
+@pytest.mark.parametrize("key", ["id", "thread_id"])
+async def test_outcomes_that_contradict_an_import_revise_its_runs(store, table, key):
+    log = json.dumps([{key: n, "task": f"wash {n}", "steps": [], "success": True} for n in (0, 1)])
+    await cli("import", store, "-", input=log)
+    failed = table(f"{key},success\n0,false\n1,true\n")
+    said = (await cli("import", store, "-", *failed, input=log)).stdout
+    assert "Rated 0 of those, and revised 1." in said
+    assert "revised" not in (await cli("import", store, "-", *failed, input=log)).stdout
+    assert [run["success"] for run in await runs(store)] == [False, True]
+    counts = await cli_json("import", store, "-", *table(f"{key},success\n0,true\n"), input=log)
+    assert (counts["added"], counts["revised"]) == (0, 1)
+    assert [run["success"] for run in await runs(store)] == [True, True]
+
+
+async def test_a_second_import_still_adds_a_further_copy_of_a_rated_run(path, table):
+    run, rated = {"thread_id": 1, "task": "wash", "steps": []}, table("thread_id,success\n1,true\n")
+    for copies in (1, 2):
+        counts = await cli_json("import", path, "-", *rated, input=json.dumps([run] * copies))
+        assert counts["added"] == 1
+
+
+async def test_a_corrected_log_revises_a_run_but_a_stale_one_undoes_nothing(path):
+    run = {"id": "a", "task": "wash", "steps": []}
+    await cli("import", path, "-", input=json.dumps(run | {"success": True}))
+    for success, change in [(False, "revised"), (True, "kept")]:
+        counts = await cli_json("import", path, "-", input=json.dumps(run | {"success": success}))
+        assert (counts["added"], counts[change]) == (0, 1)
+        assert [run["success"] for run in await runs(path)] == [False]
+
+
 async def test_a_tables_row_numbers_are_not_taken_for_the_runs_ids(path, table):
     log = json.dumps([{"id": n, "thread_id": f"t{n}", "task": "a", "steps": []} for n in (0, 1)])
     scores = table("id,thread_id,success\n1,t0,true\n")

@@ -64,7 +64,9 @@ async def ordinary_work(seen):
         insight = await memcon.remember("Rinse first.")
         await memcon.retire(insight.id)
         await memcon.restore(insight.id)
-        await memcon.import_episodes([{"task": "dry the mug", "steps": [], "success": True}])
+        for success in (True, False, True):
+            run = {"id": "old", "task": "dry the mug", "steps": [], "success": success}
+            await memcon.import_episodes([run])
         await memcon.maintain("consolidate")
         await memcon.prune(older_than_s=60)
         await memcon.erase("default")

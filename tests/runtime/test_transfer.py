@@ -159,7 +159,7 @@ async def test_an_erasure_voids_an_import_under_way(memcon):
             yield RUN
         await memcon.erase("default")
 
-    with pytest.raises(StoreError, match="erased during the import"):
+    with pytest.raises(StoreError, match="deleted during the import"):
         await memcon.import_episodes(records())
     assert await exported(memcon) == []
 

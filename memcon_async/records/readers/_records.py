@@ -52,10 +52,14 @@ class Record(NamedTuple):
 
 
 class Checked(dict[str, Any]):
-    """A record's fields, with what they were read as, so that they are not read twice."""
+    """A record's fields, with what they were read as, so that they are not read twice.
 
-    def __init__(self, fields: Fields) -> None:
+    It `overrules` a stored run's outcome if its own comes from a table of outcomes.
+    """
+
+    def __init__(self, fields: Fields, *, overrules: bool = False) -> None:
         super().__init__(fields)
+        self.overrules = overrules
         self.record = read_record(fields)
 
 

@@ -100,7 +100,7 @@ class EntryData(TypedDict, total=False):
     operation: str  # maintain
     ids: list[str] | None  # prune, until every backend has deleted them
     scope: str | None  # erase, likewise
-    since: int  # prune: no entry up to this position names any of its ids
+    since: int  # prune, relearn: no entry up to this position names any of the deleted ids
     last_episode: int  # erase: the number of the last episode that had begun
 
 

@@ -1,11 +1,14 @@
 """Feeding the journal to the controller: at the start, as it grows, and again when it changes.
 
 An erasure replaces names in old entries, and a policy may hold those names in any form. So it then
-learns from the start, in the background. Meanwhile it decides by what it has relearned so far.
+learns again, in the background. Meanwhile it decides by what it has relearned so far. On the way it
+keeps a snapshot from before the deleted episodes, which spares the next prune all that history.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 
@@ -17,7 +20,7 @@ from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.journal.writer import PAGE
 from memcon_async.runtime.settings import Settings
 from memcon_async.runtime.teaching import Teacher
-from memcon_async.storage import episodes, journal
+from memcon_async.storage import episodes, journal, traces
 
 _RETRY_S = 0.5
 
@@ -32,7 +35,7 @@ class PolicyFeed:
     def __post_init__(self) -> None:
         self._snapshot_name = f"policy/{self._settings.policy.fingerprint}"
         self._relearning: anyio.Event | None = None
-        self._relearn_to = 0
+        self._relearn_to = self._deleted_after = 0
         self._waiting: list[Entry] = []
         """The entries that came while it was relearning."""
 
@@ -49,7 +52,7 @@ class PolicyFeed:
     async def follow(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             if entry.kind == "relearn":
-                self._relearn_to = entry.seq
+                self._relearn_to, self._deleted_after = entry.seq, entry.data.get("since", 0)
                 if self._relearning is None:
                     self._relearning = anyio.Event()
                     self._supervisor.spawn(self._relearn)
@@ -74,6 +77,19 @@ class PolicyFeed:
     async def _learn(self, seq: int, snapshot: object, upto: int) -> None:
         kept = await self._store.read(journal.at, Teacher.wanted(snapshot))
         await self._controller.send(controller.Restore(seq, snapshot, {e.seq: e for e in kept}))
+        await self._learn_on(seq, upto)
+
+    async def _learn_again(self, upto: int, deleted_after: int) -> None:
+        name = traces.EARLY + self._settings.policy.fingerprint
+        seq, snapshot = await self._store.read(journal.snapshot, journal.SHARED, name)
+        await self._learn(seq, snapshot, deleted_after)
+        if taken := await self._controller.send(controller.TakeSnapshot(1)):
+            keep = partial(traces.keep_early, name=name, relearn=upto, seq=taken[0], body=taken[1])
+            with suppress(StoreError):  # It only saves time.
+                await self._store.write(keep, durable=False)
+        await self._learn_on(max(seq, deleted_after), upto)
+
+    async def _learn_on(self, seq: int, upto: int) -> None:
         while seq < upto and (page := await self._store.read(journal.endings, seq, PAGE)):
             await self._controller.send(controller.Follow([e for e in page if e.seq <= upto]))
             seq = page[-1].seq
@@ -85,7 +101,7 @@ class PolicyFeed:
             while learned_to < self._relearn_to or self._waiting:
                 if learned_to < (upto := self._relearn_to):
                     try:
-                        await self._learn(0, None, upto)
+                        await self._learn_again(upto, self._deleted_after)
                         learned_to = upto
                     except StoreError:
                         await anyio.sleep(_RETRY_S)

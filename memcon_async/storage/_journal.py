@@ -170,9 +170,11 @@ def snapshot(sql: Sql, scope: str, name: str) -> tuple[int, Any]:
     return (rows[0][0], loads(rows[0][1])) if rows else (0, None)
 
 
-def save_snapshot(txn: Transaction, scope: str, name: str, seq: int, body: str) -> None:
+def save_snapshot(
+    txn: Transaction, scope: str, name: str, seq: int, body: str, *, read_at: int = 0
+) -> None:
     """Keep a snapshot, unless there is a later one or it has been overtaken by a bulk change."""
-    if not happened_since(txn.sql, scope, seq, "erase", "prune", "rebuild", "relearn"):
+    if not happened_since(txn.sql, scope, read_at or seq, "erase", "prune", "rebuild", "relearn"):
         txn.sql.queue(
             "INSERT INTO snapshots VALUES (?, ?, ?, ?) ON CONFLICT (scope, name) DO UPDATE "
             "SET seq = excluded.seq, body = excluded.body WHERE excluded.seq > snapshots.seq",

@@ -20,9 +20,18 @@ from memcon_async.records.episodes import Decision, LogItem, Recalled, Spec
 from memcon_async.records.stored import dumps, loads, log_from, log_json, tombstone
 from memcon_async.storage._database import Sql
 from memcon_async.storage._followers import unconfirmed
-from memcon_async.storage._journal import SHARED, Transaction, happened_since, in_scope, marks
+from memcon_async.storage._journal import (
+    SHARED,
+    Transaction,
+    happened_since,
+    in_scope,
+    marks,
+    save_snapshot,
+)
 
 PAGE = 256
+EARLY = "early/"
+"""Begins the name of a policy's snapshot that is kept back, to learn again from."""
 _ALIAS = re.compile(r"erased-[0-9a-f]{24}|goal-[0-9a-f]{13}")
 """Also the id of an inferred goal type, which says nothing of its words."""
 
@@ -188,7 +197,10 @@ def rewrite_entries(txn: Transaction, traces: Traces, seqs: Sequence[int]) -> No
     )
     for seq, kind, scope, subject, encoded in rows:
         data = loads(encoded)
-        _change_names(data, traces.rename)
+        if traces.names and traces.names & _names(data):
+            _change_names(data, traces.rename)
+            spoilt = "DELETE FROM snapshots WHERE scope = ? AND name LIKE ? AND seq >= ?"
+            txn.sql.queue(spoilt, SHARED, f"{EARLY}%", seq)
         if scope == traces.scope:
             erased = seq < traces.erased
             _change_ids(data, lambda id: traces.refer(id, gone=erased))  # noqa: B023
@@ -227,7 +239,14 @@ def swept(txn: Transaction, traces: Traces) -> None:
     owe_scrub(txn)
     if traces.names:
         txn.sql.queue("DELETE FROM snapshots WHERE scope = ? AND name LIKE ?", SHARED, "policy/%")
-        txn.append("relearn", SHARED)
+        txn.append("relearn", SHARED, data={"since": traces.since})
+
+
+def keep_early(txn: Transaction, name: str, relearn: int, seq: int, body: str) -> None:
+    """Keep a snapshot from a relearning, unless it may hold a later deletion's names."""
+    renaming = txn.sql.rows("SELECT 1 FROM deletions WHERE names != '[]' LIMIT 1")
+    if not renaming:
+        save_snapshot(txn, SHARED, name, seq, body, read_at=relearn)
 
 
 def releasable(sql: Sql, now: float, before: float, scope: str | None) -> list[int]:

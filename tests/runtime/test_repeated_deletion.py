@@ -7,6 +7,7 @@ import pytest
 
 from memcon_async import MemCon, NotFoundError, StoreError
 from memcon_async.runtime import _erasure
+from memcon_async.runtime.teaching import Teacher
 from memcon_async.storage import _sqlite_scrub, staging, traces
 from tests.cli.store_helpers import cli
 from tests.runtime.helpers import exported, play
@@ -143,3 +144,40 @@ async def test_a_prune_does_not_go_through_what_earlier_ones_removed(path, monke
             pages.append(0)
             assert (await memcon.prune(older_than_s=1e-6)).memories == 20
     assert 0 < pages[-1] <= pages[0] + 1
+
+
+async def test_a_prune_that_takes_a_name_relearns_only_since_the_last_one(store, monkeypatch):
+    taught, teach = [], Teacher.teach
+
+    async def counted(teacher, entry):
+        taught.append(entry.seq)
+        await teach(teacher, entry)
+
+    monkeypatch.setattr(Teacher, "teach", counted)
+    async with MemCon.open(store) as memcon:
+        await play(memcon, "feed it", "hay", scope="zoo", goal_type="zebra")
+        for _ in range(4):
+            for number in range(10):
+                await play(memcon, f"wash mug {number}", "rinse", goal_type="okapi")
+            taught.clear()
+            await memcon.prune(older_than_s=1e-6)
+            assert 0 < len(taught) <= 21
+            assert "okapi" not in str(await memcon.learned())
+        assert "zebra" in str(await memcon.learned())
+        await memcon.erase("zoo")  # The snapshot that was kept back holds this name.
+        assert "zebra" not in str(await memcon.learned())
+
+
+async def test_relearning_from_a_kept_snapshot_gives_what_the_whole_journal_does(path, tmp_path):
+    async with MemCon.open(path) as memcon:
+        for name in ("okapi", "tapir", "zebra"):
+            for number in range(5):
+                await play(memcon, f"wash mug {number}", "rinse", goal_type=name)
+            await memcon.prune(older_than_s=1e-6)
+        learned = await memcon.learned()
+    assert zebras(str(path), tmp_path) == set()
+    with closing(sqlite3.connect(path)) as database, database:
+        assert database.execute("DELETE FROM snapshots WHERE name LIKE 'early/%'").rowcount == 1
+        database.execute("DELETE FROM snapshots")
+    async with MemCon.open(path) as memcon:
+        assert await memcon.learned() == learned

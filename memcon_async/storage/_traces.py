@@ -176,8 +176,10 @@ def bearers(sql: Sql, traces: Traces, names: Collection[str], before: int) -> Fo
         *(before, PAGE),
     )
     found, in_use = [], set[str]()
+    # This may go through all of history, where decoding every entry would be most of the cost.
+    mentions = re.compile("|".join(re.escape(dumps(name)) for name in sorted(names))).search
     for seq, scope, subject, data, remains in rows:
-        if '"decisions"' in data and (has := [n for n in _names(loads(data)) if n in names]):
+        if mentions(data) and (has := [n for n in _names(loads(data)) if n in names]):
             if remains and not (scope == traces.scope and traces.covers(seq, subject)):
                 in_use.update(has)
             else:

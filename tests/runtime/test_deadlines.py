@@ -15,10 +15,10 @@ TASK = "wash the mug"
 
 
 @pytest.fixture
-async def stocked(path):
-    async with MemCon.open(path) as memcon:
+async def stocked(store):
+    async with MemCon.open(store) as memcon:
         await play(memcon, TASK, "rinse mug 1")
-    return path
+    return store
 
 
 @pytest.mark.parametrize("load_s", [1.2, 60])

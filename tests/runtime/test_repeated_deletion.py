@@ -128,7 +128,7 @@ async def test_a_delete_that_was_killed_is_finished(store, tmp_path, monkeypatch
                 await memcon.delete("zebra-id")
 
 
-async def test_a_prune_does_not_go_through_what_earlier_ones_removed(path, monkeypatch):
+async def test_a_prune_does_not_go_through_what_earlier_ones_removed(store, monkeypatch):
     pages, entries = [], traces.entries
 
     def counted(*arguments, **options):
@@ -137,7 +137,7 @@ async def test_a_prune_does_not_go_through_what_earlier_ones_removed(path, monke
 
     monkeypatch.setattr(traces, "PAGE", 4)
     monkeypatch.setattr(traces, "entries", counted)
-    async with MemCon.open(path) as memcon:
+    async with MemCon.open(store) as memcon:
         for _ in range(4):
             for number in range(20):
                 await play(memcon, f"wash mug {number}", "rinse")

@@ -217,13 +217,14 @@ assert os.wait()[1] == 0
 """
 
 
-def test_a_child_forked_while_its_parent_writes_or_closes_can_open_the_store(path):
-    done = run_script(FORKING_WHILE_WRITING, path)
+def test_a_child_forked_while_its_parent_writes_or_closes_can_open_the_store(store):
+    done = run_script(FORKING_WHILE_WRITING, store)
     assert (done.returncode, done.stderr) == (0, "")
-    with MemCon.open_sync(path) as memcon:
+    with MemCon.open_sync(store) as memcon:
         assert memcon.remember("from a child").count == 14
-    with closing(sqlite3.connect(path)) as db:
-        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    if not store.startswith("postgresql:"):
+        with closing(sqlite3.connect(store)) as db:
+            assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
 def test_a_child_forked_during_a_long_write_is_told_at_once_what_to_do(path):

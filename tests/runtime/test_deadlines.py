@@ -9,6 +9,7 @@ import pytest
 from memcon_async import BuiltinBackend, MemCon
 from memcon_async.runtime.episodes import registry
 from memcon_async.runtime.scopes.states import Scopes
+from memcon_async.storage import episodes as episodes_table
 from tests.runtime.helpers import ListBackend, play
 
 TASK = "wash the mug"
@@ -56,6 +57,21 @@ async def test_a_crowd_that_takes_longer_than_the_timeout_waits_its_turn(stocked
         start = time.monotonic()
         recalls = await asyncio.gather(*(episode.recall() for episode in episodes))
         assert time.monotonic() - start > 1
+        assert {(recall.degraded, len(recall.experiences)) for recall in recalls} == {(False, 1)}
+
+
+async def test_a_crowd_whose_reads_take_longer_than_the_timeout_waits_too(stocked, monkeypatch):
+    monkeypatch.setattr(registry, "_MOST_ACTORS", 20)
+    load = episodes_table.load
+
+    def distant(*arguments):
+        time.sleep(0.006)
+        return load(*arguments)
+
+    async with MemCon.open(stocked, policy="fixed:deep", timeout_s=2) as memcon:
+        episodes = [await memcon.begin(TASK) for _ in range(400)]
+        monkeypatch.setattr(episodes_table, "load", distant)
+        recalls = await asyncio.gather(*(episode.recall() for episode in episodes))
         assert {(recall.degraded, len(recall.experiences)) for recall in recalls} == {(False, 1)}
 
 

@@ -6,7 +6,6 @@ since going on from half-changed state could store something wrong.
 
 import asyncio
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import Context
 from time import perf_counter
@@ -34,7 +33,6 @@ class Supervisor:
         self._actors: dict[asyncio.Task[None], Callable[[], None]] = {}
         self._thread = threading.get_ident()
         self._slice_ends = 0.0
-        self._line: deque[asyncio.Event] = deque()
         # anyio's own worker threads would outlive the runtime.
         self._worker = WorkThread("memcon")
 
@@ -93,25 +91,6 @@ class Supervisor:
         if perf_counter() > self._slice_ends:
             await asyncio.sleep(0)
             self._slice_ends = perf_counter() + _SLICE_S
-
-    async def take_turn(self) -> float:
-        """Let a crowd through one by one, a turn of the loop apart, and return the time waited.
-
-        No one holds the line while waiting for anything else, so a stalled store does not slow it.
-        """
-        start = perf_counter()
-        self._line.append(turn := asyncio.Event())
-        if len(self._line) == 1:
-            self._let_one_through()
-        await turn.wait()
-        return perf_counter() - start
-
-    def _let_one_through(self, *, after_another: bool = False) -> None:
-        if after_another:
-            self._line.popleft()
-        if self._line:
-            self._line[0].set()
-            asyncio.get_running_loop().call_soon(lambda: self._let_one_through(after_another=True))
 
     def stop(self, bug: BaseException | None = None) -> None:
         """Cancel every task, and fail every message that has no answer yet."""

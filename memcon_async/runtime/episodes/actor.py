@@ -230,7 +230,7 @@ class EpisodeActor(Actor):
 
     async def _recall(self, ask: messages.StartRecall) -> Recall | RecallJob:
         """Raise a `StoreError` if the episode or its scope cannot be had by the deadline."""
-        queued_s = await self._supervisor.take_turn()  # Time in line is no sign of a fault.
+        queued_s = await self._store.take_turn()  # Time in line is no sign of a fault.
         deadline = ask.started + queued_s + self._retriever.patience_s
         if self._state is None and self._store.away:
             raise errors.StoreUnavailableError("the episode is not held, and the store is away")

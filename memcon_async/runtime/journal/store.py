@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
+import anyio
+
 from memcon_async.errors import StoreError, StoreUnavailableError
 from memcon_async.records.stored import Entry
 from memcon_async.runtime.actors import Supervisor
@@ -25,6 +27,8 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _GIVE_WAY_S = 0.003
+_CROWD = 16
+"""So many recalls in a row go ahead before the line waits for the store to catch up with them."""
 _ONLY_WRITES = (StoreLockedError, StoreFullError)
 
 
@@ -39,7 +43,9 @@ class Store:
         self._timeout_s = timeout_s
         self._write_failure: StoreError | None = None
         self._moved = asyncio.Event()
-        self._replaced = self._closed = False
+        self._replaced = self._closed = self._stalled = False
+        self._line = asyncio.Lock()
+        self._in_a_row, self._line_moved_at = 0, 0.0
 
     async def follow(
         self, cursor: int, capacity: int, apply: Callable[[Sequence[Entry]], Awaitable[None]]
@@ -76,7 +82,26 @@ class Store:
     async def read(
         self, work: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._noting(self.database.read(lambda sql: work(sql, *args, **kwargs)))
+        found = await self._noting(self.database.read(lambda sql: work(sql, *args, **kwargs)))
+        self._stalled = False
+        return found
+
+    async def take_turn(self) -> float:
+        """Let a crowd of recalls through as fast as the loop and the store can serve them.
+
+        Return the time spent waiting for others, which leaves out any wait for a stalled store.
+        """
+        start, crowded = time.perf_counter(), self._line.locked()
+        async with self._line:
+            self._in_a_row = self._in_a_row + 1 if crowded else 1
+            if self._in_a_row % _CROWD == 0 and not (self._stalled or self.away):
+                with anyio.move_on_after(self._timeout_s / 2) as wait, suppress(StoreError):
+                    await self.read(lambda sql: None)  # Reads are answered in order.
+                self._stalled = wait.cancelled_caught
+            await asyncio.sleep(0)
+        if not self._stalled:
+            self._line_moved_at = time.perf_counter()
+        return max(self._line_moved_at - start, 0)
 
     async def write(
         self, work: Callable[[Transaction], T], *, durable: bool = True, patient: bool = False

@@ -98,7 +98,8 @@ class Store:
                 with anyio.move_on_after(self._timeout_s / 2) as wait, suppress(StoreError):
                     await self.read(lambda sql: None)  # Reads are answered in order.
                 self._stalled = wait.cancelled_caught
-            await asyncio.sleep(0)
+            if not crowded:  # A line forms meanwhile, and then moves by one in each turn.
+                await asyncio.sleep(0)
         if not self._stalled:
             self._line_moved_at = time.perf_counter()
         return max(self._line_moved_at - start, 0)

@@ -11,6 +11,10 @@ os.environ.update(
     MEM0_TELEMETRY="False",
     ANONYMIZED_TELEMETRY="False",
     OPENAI_AGENTS_DISABLE_TRACING="1",
+    CREWAI_DISABLE_TELEMETRY="true",
+    CREWAI_DISABLE_VERSION_CHECK="true",
+    CREWAI_TRACING_ENABLED="false",
+    CREWAI_TESTING="true",  # Otherwise a first run collects a trace, and asks whether to send it.
     LANGSMITH_TRACING="false",
     ORT_DISABLE_TELEMETRY="1",
     HF_HUB_DISABLE_TELEMETRY="1",

@@ -1,4 +1,4 @@
-"""What the four framework pipelines share: a toy shop, its scripted staff, and two refunds."""
+"""What the framework pipelines share: a toy shop, its scripted staff, and two refunds."""
 
 import re
 

@@ -10,6 +10,7 @@ the same places and finds the same episode.
 from memcon_adapters._frameworks.binder import Binder, Owner
 from memcon_adapters._frameworks.options import Options, resolved
 from memcon_adapters._frameworks.run import Request, Run
+from memcon_adapters._frameworks.team import Team
 from memcon_adapters._frameworks.tolerance import tolerant, warn
 from memcon_adapters._frameworks.transcript import (
     EPISODE_KEY,
@@ -33,6 +34,7 @@ __all__ = [
     "Owner",
     "Request",
     "Run",
+    "Team",
     "is_program",
     "joined",
     "resolved",

@@ -15,8 +15,8 @@ from memcon_adapters._frameworks.tolerance import tolerant, warn
 from memcon_adapters._frameworks.transcript import Entry, Note
 from memcon_async import Episode
 
-_in_tool: ContextVar[str | None] = ContextVar("memcon_in_tool", default=None)
-"""The id of the episode whose agent called the tool that is running."""
+_in_tool: ContextVar["Conversation[Any] | None"] = ContextVar("memcon_in_tool", default=None)
+"""The run whose agent called the tool that is running."""
 
 
 class Conversation(Generic[ResultT]):
@@ -38,7 +38,10 @@ class Conversation(Generic[ResultT]):
         self._owner = self._named = owner
         self._saved = saved
         self._callers = binder.current()
-        self._in_tool = _in_tool.get()
+        outer = _in_tool.get()
+        self._in_tool = outer.id if outer else None
+        self._nested = outer is not None and outer._binder is binder
+        """A tool of the same adapter's runs it, so its end is not the episode's."""
         self._settled = False
         """Whether the episode has been found or opened, or the run has to do without."""
         self._thread: str | None = None
@@ -61,7 +64,7 @@ class Conversation(Generic[ResultT]):
         if self.episode is None:
             yield
             return
-        token = _in_tool.set(self.id)
+        token = _in_tool.set(self)
         try:
             with self.episode.as_current():
                 yield
@@ -227,6 +230,8 @@ class Conversation(Generic[ResultT]):
             last = note.episode if note else None
             with tolerant("lookup"):
                 last, id = await binder.latest(self._owner, self._thread, last)
+            if last:  # A reply of which the store knows nothing may have been erased.
+                whole = transcript.since_bare_reply(whole)
             if not (self._goes_by_name(entries) or self._tries_again(entries, last)):
                 last = None
             if last and (episode := await binder.find(self._owner, last, paused=False)):

@@ -129,7 +129,11 @@ class Run(Conversation[ResultT]):
         note = transcript.last_note(entries) or transcript.last_note(self.past)
         await self.record.said([Entry("assistant", answer, note=note)], agent, check=False)
         judge, scope = self._binder.options.get("judge"), self._binder.options.get("scope")
-        if self.episode and judge and not (self._is_callers and scope is not None):
+        if (
+            self.episode
+            and judge
+            and not (self._is_callers and (scope is not None or self._nested))
+        ):
             with tolerant("judge", self.id):
                 verdict = await resolved(judge(result))
                 if verdict is not None:
@@ -194,7 +198,9 @@ class Run(Conversation[ResultT]):
         sub_agent = self._in_tool == episode.id or (self._is_callers and len(asked) == 1)
         if not (sub_agent and asked and transcript.stands_alone(asked[-1])):
             return None
-        return None if await self._binder.is_task(episode, asked[-1]) else clip(asked[-1])
+        said = [t.text for t in await episode.turns() if t.role == "user" and self._in_tool]
+        known = asked[-1] in said or await self._binder.is_task(episode, asked[-1])
+        return None if known else clip(asked[-1])
 
     def _in_view(self, entries: Sequence[Entry]) -> list[Note]:
         """Return the notes whose memory the model still reads. What was trimmed may come again."""

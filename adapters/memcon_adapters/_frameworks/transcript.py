@@ -208,6 +208,13 @@ def last_reply(entries: Sequence[Entry]) -> Entry | None:
     return next((entry for entry in reversed(entries) if entry.role == "assistant"), None)
 
 
+def since_bare_reply(entries: Sequence[Entry]) -> list[Entry]:
+    """Leave out all up to the last reply that has no note and that a user has answered."""
+    said = max((n for n, entry in enumerate(entries) if entry.role == "user"), default=0)
+    bare = (n + 1 for n in range(said) if entries[n].role == "assistant" and not entries[n].note)
+    return list(entries[max(bare, default=0) :])
+
+
 def is_opening(entries: Sequence[Entry]) -> bool:
     """Whether nothing that the user said has been answered."""
     return all(entry.role != "user" for entry in entries[: unanswered(entries)])

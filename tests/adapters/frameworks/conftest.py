@@ -5,8 +5,11 @@ import pytest
 
 from memcon_async import MemCon
 from tests.adapters.frameworks.provider import Script, Server
-from tests.adapters.frameworks.rigs import FRAMEWORKS
+from tests.adapters.frameworks.rigs import FRAMEWORKS, HAS_CREWAI
 from tests.adapters.frameworks.support import LESSON
+
+OF_OTHERS = ["adk", "agent_framework", "front_ends", "imported", "langchain", "openai", "pydantic"]
+collect_ignore_glob = [f"test_{name}*" for name in (OF_OTHERS if HAS_CREWAI else ["crewai"])]
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +22,7 @@ def server():
 def provider(server, monkeypatch):
     """Keeps the machine's own endpoints and keys from the clients, and fails a test on any 400."""
     for name in list(os.environ):
-        vendors = name.startswith(("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_"))
+        vendors = name.startswith(("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "GOOGLE_", "GEMINI_"))
         if (vendors and "TRACING" not in name) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     server.scripts.clear()

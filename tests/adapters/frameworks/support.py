@@ -86,6 +86,15 @@ async def steps_of(memcon, episode_id):
     return (await run_of(memcon, episode_id))["steps"]
 
 
+async def said_in(memcon, id):
+    """Finish an episode, and return who said what."""
+    await memcon.finish(id, success=True)
+    return [
+        (turn["agent"] if turn["role"] == "assistant" else "user", turn["text"])
+        for turn in (await run_of(memcon, id))["dialogue"]
+    ]
+
+
 async def run_of(memcon, episode_id):
     scope = (await memcon.lookup(episode_id)).scope
     [run] = [record async for record in memcon.export(scope) if record["id"] == episode_id]

@@ -9,6 +9,7 @@ import pytest
 
 from memcon_async import MemCon, tool_action
 from tests.adapters.frameworks.provider import Outage, Script, call
+from tests.adapters.frameworks.rigs import FRAMEWORKS, HOLDING, PAUSING
 from tests.adapters.frameworks.support import LESSON, LOOK, TASK, pairs, run_of, steps_of, turns
 
 CHAT = [
@@ -141,6 +142,7 @@ async def test_two_processes_take_turns_in_one_episode(path, make_rig):
         assert len(await steps_of(one, id)) == 3
 
 
+@pytest.mark.parametrize("framework", PAUSING)
 async def test_an_approval_that_comes_after_the_end_goes_to_the_next_episode(memcon, make_rig):
     script = Script([call("pay", amount=5)], LOOK)
     rig = make_rig(memcon, script, scope="shop", approval=True)
@@ -183,11 +185,13 @@ async def test_yes_please_in_one_chat_does_not_recall_what_it_meant_in_another(
     assert "delete_backup" in await chat("3", "Delete my July backup")
 
 
-@pytest.mark.parametrize("held", [None, "previous"])
+@pytest.mark.parametrize(
+    ("framework", "held"), [(f, None) for f in FRAMEWORKS] + [(f, "previous") for f in HOLDING]
+)
 async def test_the_episode_after_one_that_ended_knows_what_was_said(memcon, make_rig, held):
     script = Script(echo)
-    api = "responses" if held else "chat"
-    rig = make_rig(memcon, script, scope="shop", api=api, held=held, judge=lambda _: True)
+    how = {"api": "responses", "held": held} if held else {}
+    rig = make_rig(memcon, script, scope="shop", **how, judge=lambda _: True)
     ids = [await rig.run(said) for said in (TASK, "Yes please", "Now book a courier")]
     _, confirmed, booked = [await run_of(memcon, id) for id in ids]
     assert confirmed["task"] == TASK
@@ -220,6 +224,7 @@ async def test_an_unrated_episode_has_ended_and_is_rated_later(
         assert [len(await steps_of(memcon, id)) for id in (first, second)] == [1, 1]
 
 
+@pytest.mark.parametrize("framework", PAUSING)
 async def test_an_approval_that_comes_after_expiry_goes_to_its_episode(path, make_rig, monkeypatch):
     async with MemCon.open(path) as memcon:
         rig = make_rig(memcon, Script([call("pay", amount=5)]), scope="shop", approval=True)

@@ -9,6 +9,7 @@ import pytest
 
 from memcon_async import MemCon
 from tests.adapters.frameworks.provider import Outage, Script
+from tests.adapters.frameworks.rigs import HOLDING
 from tests.adapters.frameworks.support import FENCE, LESSON, LOOK, TASK
 
 ADDRESS = "To refund the order, post it to 12 Elm Street."
@@ -77,7 +78,7 @@ async def test_requests_only_grow_while_the_store_is_locked(path, make_rig, api)
     async with MemCon.open(path, policy="fixed:medium", timeout_s=0.2) as memcon:
         await memcon.remember(LESSON, scope="shop")
         async with memcon.episode(TASK, scope="shop"):
-            rig = make_rig(memcon, script, api=api)
+            rig = make_rig(memcon, script, api=api, scope="shop")
             with closing(sqlite3.connect(path)) as lock:
                 lock.execute("BEGIN IMMEDIATE")
                 await rig.run(TASK)
@@ -89,6 +90,7 @@ async def test_requests_only_grow_while_the_store_is_locked(path, make_rig, api)
     assert [prompt.text.count(LESSON) for prompt in script.prompts] == [1] * 4
 
 
+@pytest.mark.parametrize("framework", HOLDING)  # The others came later.
 @pytest.mark.parametrize("erased", [False, True])
 async def test_a_history_that_holds_whole_notes_still_runs(memcon, make_rig, api, erased):
     """Release 0.2 kept each note in the history, and nothing in the store."""

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.adapters.frameworks.provider import Script
-from tests.adapters.frameworks.support import run_of
+from tests.adapters.frameworks.support import said_in
 
 BRIEF = "Write a brief on Lisbon"
 TOPICS = ["Find the museums.", "Find the trams.", "Find the hills."]
@@ -17,14 +17,6 @@ DRAFT, NOTE = "The bridge is 1.4 miles long.", "Use metric units."
 def ask(memcon, make_rig):
     """Has a new agent of this name give an answer to a prompt."""
     return lambda name, prompt, answer: make_rig(memcon, Script(answer), name=name).run(prompt)
-
-
-async def dialogue(memcon, episode):
-    await episode.finish(success=True)
-    said = (await run_of(memcon, episode.id))["dialogue"]
-    return [
-        (turn["agent"] if turn["role"] == "assistant" else "user", turn["text"]) for turn in said
-    ]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +31,7 @@ async def test_a_hand_off_is_the_senders_once(memcon, ask, briefs):
         await ask("writer", "Write it up from: Fact 0. Fact 1. Fact 2.", DRAFT)
         await ask("reviewer", DRAFT, NOTE)
         await ask("writer", f"Revise this:\n{DRAFT}\nThe reviewer says: {NOTE}", "It is 2.3 km.")
-    planned, *found, drafted, noted, revised = await dialogue(memcon, episode)
+    planned, *found, drafted, noted, revised = await said_in(memcon, episode.id)
     assert sorted(found) == [(f"r{n}", f"Fact {n}.") for n in range(3)]
     assert [planned, drafted, noted, revised] == [
         ("planner", PLAN),
@@ -54,7 +46,7 @@ async def test_one_role_that_is_handed_each_part_in_turn_hears_no_user(memcon, a
         await ask("planner", BRIEF, PLAN)
         for topic in TOPICS:
             await ask("researcher", topic, "Found.")
-    assert [who for who, _ in await dialogue(memcon, episode)] == ["planner", *["researcher"] * 3]
+    assert [who for who, _ in await said_in(memcon, episode.id)] == ["planner", *["researcher"] * 3]
 
 
 async def test_what_the_user_says_in_a_pipeline_is_still_the_users(memcon, ask):
@@ -62,7 +54,7 @@ async def test_what_the_user_says_in_a_pipeline_is_still_the_users(memcon, ask):
         await ask("writer", BRIEF, DRAFT)
         await ask("reviewer", DRAFT, "Fine.")
         await ask("writer", "Fine. But make it shorter", "It is long.")
-    assert (await dialogue(memcon, episode))[2] == ("user", "Fine. But make it shorter")
+    assert (await said_in(memcon, episode.id))[2] == ("user", "Fine. But make it shorter")
 
 
 @pytest.mark.parametrize("at_once", [True, False])
@@ -71,6 +63,6 @@ async def test_what_the_user_says_to_several_agents_is_one_turn(memcon, ask, at_
         await asyncio.gather(*(ask(name, BRIEF, "Ready.") for name in "abc"))
         runs = [ask(name, "Only the old town", "Yes.") for name in "abc"]
         await asyncio.gather(*runs) if at_once else [await run for run in runs]
-    assert [text for who, text in await dialogue(memcon, episode) if who == "user"] == [
+    assert [text for who, text in await said_in(memcon, episode.id) if who == "user"] == [
         "Only the old town"
     ]

@@ -8,7 +8,7 @@ import pytest
 
 from memcon_async import MemCon
 from tests.adapters.frameworks.provider import Outage, Script, call
-from tests.adapters.frameworks.rigs import CLAUDE, FRAMEWORKS
+from tests.adapters.frameworks.rigs import CLAUDE, FRAMEWORKS, HOLDING, PAUSING
 from tests.adapters.frameworks.support import (
     FENCE,
     LESSON,
@@ -21,6 +21,8 @@ from tests.adapters.frameworks.support import (
 
 APIS = ["anthropic", "chat", "responses"]
 CLIENTS = [c for c in itertools.product(FRAMEWORKS, APIS) if c != ("openai_agents", "anthropic")]
+CLIENTS += [("adk", "gemini")]
+UNCACHED = "crewai", "anthropic"  # It marks only the opening messages for the cache.
 SECOND = "To refund the order, also tell the courier."
 
 every_client = pytest.mark.parametrize(("framework", "api"), CLIENTS)
@@ -59,9 +61,10 @@ async def test_requests_only_grow_across_calls_turns_and_processes(
     assert counts(script, LESSON) == [1] * 9
     assert counts(script, SECOND) == [0] + [1] * 8
     first, second = script.prompts[:2]
-    assert (first.last.kind, first.last.text.startswith(f"{TASK}\n\n{FENCE}")) == ("user", True)
+    assert (first.last.kind, f"{TASK}\n\n{FENCE}" in first.last.text) == ("user", True)
     assert (second.last.kind, SECOND in second.last.text) == ("result", True)
-    assert {prompt.instructions for prompt in script.prompts} == {"Be brief."}
+    [instructions] = {prompt.instructions for prompt in script.prompts}
+    assert ("Be brief." in instructions, FENCE in instructions) == (True, False)
     async with MemCon.open(path) as memcon:
         [id] = set(ids)
         assert len(await steps_of(memcon, id)) == 9
@@ -78,6 +81,7 @@ async def test_a_request_that_is_tried_again_is_the_same_and_is_charged_once(mem
     assert script.prompts[2] == script.prompts[3]
     assert (counts(script, LESSON), counts(script, SECOND)) == ([1] * 5, [0, 0, 1, 1, 1])
     texts = script.prompts[-1].texts("user", "result")
+    texts = [json.loads(text)["result"] if text.startswith("{") else text for text in texts]
     added = [text[text.index(FENCE) :] for text in texts if FENCE in text]
     charged = sum(decision.tokens for decision in await memcon.explain(id))
     assert charged == sum((len(text.encode()) + 3) // 4 for text in added)
@@ -85,7 +89,7 @@ async def test_a_request_that_is_tried_again_is_the_same_and_is_charged_once(mem
     assert pairs(await steps_of(memcon, id)) == [("delegate({})", "delegated"), LOOKED]
 
 
-@every_client
+@pytest.mark.parametrize(("framework", "api"), [c for c in CLIENTS if c[0] in PAUSING])
 @pytest.mark.parametrize(("approved", "stream"), [(True, True), (False, False)])
 async def test_requests_only_grow_across_a_pause(memcon, make_rig, api, approved, stream):
     script = Script(LOOK, [call("pay", amount=5)])
@@ -102,6 +106,7 @@ async def test_requests_only_grow_across_a_pause(memcon, make_rig, api, approved
     assert rig.tools.paid == [5] * approved
 
 
+@pytest.mark.parametrize("framework", HOLDING)
 @pytest.mark.parametrize("held", ["previous", "conversation"])
 @both_ways
 async def test_a_provider_that_keeps_the_history_is_given_each_memory_once(
@@ -120,6 +125,7 @@ async def test_a_provider_that_keeps_the_history_is_given_each_memory_once(
     assert logged() == []
 
 
+@pytest.mark.parametrize("framework", HOLDING)
 async def test_a_providers_conversation_is_one_episode_in_any_process(memcon, make_rig):
     script = Script()
 
@@ -135,6 +141,7 @@ async def test_a_providers_conversation_is_one_episode_in_any_process(memcon, ma
     assert await turn("thanks") == second != first
 
 
+@pytest.mark.parametrize("framework", HOLDING)
 @pytest.mark.parametrize("approved", [True, False])
 async def test_a_pause_where_the_provider_keeps_the_history(memcon, make_rig, approved):
     script = Script(LOOK, [call("pay", amount=5)])
@@ -145,7 +152,7 @@ async def test_a_pause_where_the_provider_keeps_the_history(memcon, make_rig, ap
     assert [not step.get("failed") for step in await steps_of(memcon, id)] == [True, approved]
 
 
-@every_client
+@pytest.mark.parametrize(("framework", "api"), [c for c in CLIENTS if c != UNCACHED])
 async def test_memory_adds_little_to_the_cost_of_sixteen_cached_calls(memcon, make_rig, api):
     """The worst case: there is always more to recall, so the whole budget is spent at the start."""
     lessons = (

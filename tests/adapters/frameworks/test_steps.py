@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 
 import pytest
-from agents import ModelBehaviorError
 
 from memcon_async import MemCon, limits
 from tests.adapters.frameworks.provider import Script, call
 from tests.adapters.frameworks.provider.script import TOKENS_OUT
+from tests.adapters.frameworks.rigs import PAUSING
 from tests.adapters.frameworks.support import (
     EMAIL,
     LOOK,
@@ -100,7 +100,7 @@ async def test_bad_arguments_are_one_failed_step(memcon, make_rig):
 async def test_an_unknown_tool_is_one_failed_step(memcon, make_rig, stream):
     begun = []
     rig = make_rig(memcon, Script([call("fly")]), scope="shop", on_begin=begun.append)
-    with suppress(ModelBehaviorError):  # The OpenAI SDK ends the run with it.
+    with suppress(getattr(make_rig, "unknown_tool_error", ())):  # It may end the run.
         await rig.run(TASK, stream=stream)
     [step] = await steps_of(memcon, begun[0].id)
     assert (step["action"], step["failed"]) == ("fly({})", True)
@@ -140,6 +140,7 @@ async def test_call_ids_reused_across_turns_lose_no_step(memcon, make_rig):
     assert pairs(await steps_of(memcon, episode.id)) == [LOOKED] * 2 * turns
 
 
+@pytest.mark.parametrize("framework", PAUSING)  # CrewAI tells the model of a file instead.
 async def test_an_oversized_result_is_clipped_with_a_mark(memcon, make_rig):
     rig = make_rig(memcon, Script([call("dump")]), scope="shop")
     [step] = await steps_of(memcon, await rig.run(TASK))

@@ -1,4 +1,4 @@
-"""Anthropic Messages, OpenAI chat and OpenAI Responses on loopback, for the real clients to call.
+"""Anthropic Messages, OpenAI chat and Responses and Gemini on loopback, for the real clients.
 
 Only what the model says is scripted. A request that a provider would refuse gets a 400.
 """

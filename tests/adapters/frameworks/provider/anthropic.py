@@ -1,4 +1,4 @@
-"""The Messages API, for a model that always thinks."""
+"""The Messages API, for a model that thinks unless the script says otherwise."""
 
 import json
 
@@ -30,12 +30,13 @@ def _read(body):
 def messages(script, body):
     blocks = list(_read(body))
     rules.check(blocks)
-    rules.check_thinking(blocks)
+    if script.thinks:
+        rules.check_thinking(blocks)
     text, calls = script.reply(Prompt(blocks))
     total, read, written = script.cache.anthropic(blocks, automatic="cache_control" in body)
     script.tokens_in += total
     content = [{"type": "thinking", "thinking": "Hm.", "signature": rules.signature(blocks)}]
-    content += [{"type": "text", "text": text}] * bool(text)
+    content = content * script.thinks + [{"type": "text", "text": text}] * bool(text)
     content += [
         {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments}
         | ({"caller": c.caller} if c.caller else {})

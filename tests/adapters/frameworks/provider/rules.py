@@ -54,9 +54,9 @@ class Prompt(NamedTuple):
 
     @property
     def task(self):
-        """The user's newest words."""
+        """The user's newest words, less the label that CrewAI gives them."""
         said = (text.partition("[recalled memory")[0].strip() for text in self.texts("user"))
-        return next(filter(None, reversed(list(said))), "")
+        return next(filter(None, reversed(list(said))), "").removeprefix("Current Task: ")
 
     def extends(self, earlier):
         return [b.wire for b in self.blocks[: len(earlier.blocks)]] == [
@@ -68,8 +68,8 @@ def signature(blocks):
     return hashlib.sha256("".join(b.wire for b in blocks).encode()).hexdigest()
 
 
-def check(blocks):
-    for before, after in pairwise(blocks):
+def check(blocks, *, alternating=True):
+    for before, after in pairwise(blocks if alternating else ()):
         if after.kind == "user" and before.kind == "result":
             raise Refused("text follows a tool result")
         if after.kind == before.kind == "user" and before.message != after.message:

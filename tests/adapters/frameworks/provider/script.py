@@ -40,6 +40,7 @@ class Script:
 
     def __init__(self, *turns):
         self.turns = turns
+        self.thinks = True
         self.prompts = []
         self.cache = Cache()
         self.tokens_in = 0

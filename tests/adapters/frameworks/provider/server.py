@@ -3,7 +3,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.adapters.frameworks.provider import anthropic, openai
+from tests.adapters.frameworks.provider import anthropic, gemini, openai
 from tests.adapters.frameworks.provider.rules import Refused
 from tests.adapters.frameworks.provider.script import Outage
 
@@ -39,16 +39,19 @@ class Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
+        key = self.headers["x-api-key"] or self.headers["x-goog-api-key"]
+        key = key or self.headers["authorization"].removeprefix("Bearer ")
         script, server = self.server.scripts[key], self.server
         routes = {
             "/v1/messages": lambda: anthropic.messages(script, body),
             "/v1/chat/completions": lambda: openai.chat(script, body),
             "/v1/responses": lambda: openai.responses(script, body, server.kept),
             "/v1/responses/compact": lambda: openai.compact(body),
+            "generateContent": lambda: gemini.generate(script, body, stream=False),
+            "streamGenerateContent": lambda: gemini.generate(script, body, stream=True),
         }
         try:
-            self._send(200, routes[self.path.partition("?")[0]]())
+            self._send(200, routes[self.path.partition("?")[0].rpartition(":")[2]]())
         except Refused as refusal:
             server.refusals.append(str(refusal))
             self._fail(400, "invalid_request_error", str(refusal))
@@ -63,7 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, list):
             names = [f"event: {event['type']}\n" if "type" in event else "" for event in answer]
             events = [f"{n}data: {json.dumps(e)}\n\n" for n, e in zip(names, answer, strict=True)]
-            kind, text = "text/event-stream", "".join(events) + "data: [DONE]\n\n" * (not names[0])
+            end = "data: [DONE]\n\n" * ("choices" in answer[0])
+            kind, text = "text/event-stream", "".join(events) + end
         self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(text)))

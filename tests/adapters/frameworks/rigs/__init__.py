@@ -2,7 +2,7 @@
 
 `Rig(memcon, script, **options)` gives the adapter the options that it does not take itself:
 
-    api: `anthropic`, `chat` or `responses`.
+    api: `anthropic`, `chat`, `responses`, or for ADK `gemini`.
     held: `previous` or `conversation`, to leave the history with the provider.
     retry: The framework tries a model call again after an outage.
     approval: The tool `pay` waits for `answer`.
@@ -13,11 +13,19 @@
 conversations as JSON for `load`, and `shown()` the text that an application could show its user.
 """
 
+import importlib.util
+
 import anthropic
 import httpx2
 import openai
 
-FRAMEWORKS = ["langchain", "agent_framework", "pydantic_ai", "openai_agents"]
+HOLDING = ["langchain", "agent_framework", "pydantic_ai", "openai_agents"]
+"""These can leave a conversation's history with OpenAI."""
+PAUSING = [*HOLDING, "adk"]
+"""These can end a run to have a person approve a call."""
+HAS_CREWAI = importlib.util.find_spec("crewai") is not None
+"""It pins older clients, so `make test` runs `-k crewai` in an environment of its own."""
+FRAMEWORKS = PAUSING + ["crewai"] * HAS_CREWAI
 CLAUDE, GPT = "claude-sonnet-5-6", "gpt-5.2"
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from agents import (
     Agent,
+    ModelBehaviorError,
     ModelRetrySettings,
     ModelSettings,
     OpenAIChatCompletionsModel,
@@ -50,6 +51,8 @@ def redactor(data):
 
 
 class Rig:
+    unknown_tool_error = ModelBehaviorError
+
     def __init__(
         self,
         memcon,

@@ -139,8 +139,9 @@ class StoreFiles:
             log = _identity(self.log)
             untouched = os.fstat(self._descriptors[_DATABASE]).st_mtime_ns == self._modified
             if log == self._identities[self.log] or (log is None and untouched):
-                self._lock_for_process(_IN_USE)
-                self._lock(_IN_USE, fcntl.F_UNLCK)
+                for held in (_IN_USE, _INDEX_IN_USE):  # Newer versions of SQLite look at both.
+                    self._lock_for_process(held)
+                    self._lock(held, fcntl.F_UNLCK)
 
     def close(self) -> None:
         self._locking = False

@@ -20,7 +20,7 @@ from tests.storage.make_fixtures import FOLDER
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX locks and permissions")
 
-VISIT = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 0).executescript(sys.argv[2])"
+VISIT = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).executescript(sys.argv[2])"
 
 
 def is_sound(path):

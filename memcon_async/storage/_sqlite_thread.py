@@ -67,6 +67,8 @@ class SqliteThread:
 
     async def aclose(self) -> None:
         """Close the connection after the work that was sent, and end the thread."""
+        if self.closed:
+            return
         self.closed = True
         try:
             await self.run(sqlite3.Connection.close)  # aiosqlite's own would not hold up a fork.

@@ -14,6 +14,8 @@ from memcon_async.cli import app
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/**/README.md")])
+# `make test-crewai` runs CrewAI's.
+EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if "crewai" not in path.name)
 BLOCKS = {
     f"{page.name}-{n}": block
     for page in PAGES
@@ -41,7 +43,7 @@ def run(pytestconfig, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_example(example, run):
     assert run(example)
 

@@ -24,7 +24,7 @@ HOLDING = ["langchain", "agent_framework", "pydantic_ai", "openai_agents"]
 PAUSING = [*HOLDING, "adk"]
 """These can end a run to have a person approve a call."""
 HAS_CREWAI = importlib.util.find_spec("crewai") is not None
-"""It pins older clients, so `make test` runs `-k crewai` in an environment of its own."""
+"""It pins older clients, so `make test-crewai` gives it an environment of its own."""
 FRAMEWORKS = PAUSING + ["crewai"] * HAS_CREWAI
 CLAUDE, GPT = "claude-sonnet-5-6", "gpt-5.2"
 

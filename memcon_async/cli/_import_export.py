@@ -3,7 +3,6 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 import typer
@@ -41,7 +40,7 @@ def import_(
         except UsageError as error:
             raise UsageError(f"{error}. Nothing was imported.") from None
         known = log.records - added
-        changes = await _count_outcomes(events)
+        changes = Counter([_change(it) async for it in events if it.name.startswith("outcome.")])
         if as_json:
             counts = {"read": log.records, "added": added, "known": known}
             return print_json({"scope": scope, **counts, **changes, **log.counts()})
@@ -57,15 +56,11 @@ def import_(
     run(command())
 
 
-async def _count_outcomes(events: AsyncIterator[Event]) -> Counter[str]:
-    """Count what became of the outcomes that differed from those of the stored runs."""
-    counts = Counter[str]()
-    async for event in events:
-        if event.name == "outcome.revised":
-            counts["rated" if event.fields["was"] is None else "revised"] += 1
-        elif event.name == "outcome.kept":
-            counts["kept"] += 1
-    return counts
+def _change(event: Event) -> str:
+    """Say what became of an outcome that differed from that of its stored run."""
+    if event.name == "outcome.kept":
+        return "kept"
+    return "rated" if event.fields["was"] is None else "revised"
 
 
 def export(

@@ -8,7 +8,6 @@ keeps a snapshot from before the deleted episodes, which spares the next prune a
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import anyio
 
@@ -84,9 +83,8 @@ class PolicyFeed:
         seq, snapshot = await self._store.read(journal.snapshot, journal.SHARED, name)
         await self._learn(seq, snapshot, deleted_after)
         if taken := await self._controller.send(controller.TakeSnapshot(1)):
-            keep = partial(traces.keep_early, name=name, relearn=upto, seq=taken[0], body=taken[1])
             with suppress(StoreError):  # It only saves time.
-                await self._store.write(keep, durable=False)
+                await self._store.write(lambda txn: journal.keep_early(txn, name, upto, *taken))
         await self._learn_on(max(seq, deleted_after), upto)
 
     async def _learn_on(self, seq: int, upto: int) -> None:

@@ -15,15 +15,7 @@ from memcon_async.errors import MemConError, RecordError, UsageError
 from memcon_async.memory import insight_memory, run_memory
 from memcon_async.records import Mask, Memory, Step
 from memcon_async.records import checks as check
-from memcon_async.records.readers import (
-    Checked,
-    Gathered,
-    Note,
-    Record,
-    Run,
-    export_record,
-    read_record,
-)
+from memcon_async.records.readers import Gathered, Note, Record, Run, export_record, read_record
 from memcon_async.records.stored import Row, insight_row, memory_from, run_row
 from memcon_async.runtime._housekeeping import Housekeeper
 from memcon_async.runtime._reimport import Reimport, content_digest
@@ -121,9 +113,8 @@ class Transfer:
                 len(row.body), partial(_spare_id, row)
             )
             at = now if record.created_at is None else record.created_at
-            kept = record.archived, record.copies, record.exported
-            overrules = isinstance(given, Checked) and given.overrules
-            group.append(staging.Staged(row, spare_id, at, *kept, overrules))
+            kept = record.archived, record.copies, record.exported, record.overrules
+            group.append(staging.Staged(row, spare_id, at, *kept))
             size += len(row.body)
             if len(group) == staging.ROWS_A_PART or size > _STAGE_CHARACTERS:
                 yield group, size > _STAGE_CHARACTERS

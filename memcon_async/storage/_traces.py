@@ -20,14 +20,7 @@ from memcon_async.records.episodes import Decision, LogItem, Recalled, Spec
 from memcon_async.records.stored import dumps, loads, log_from, log_json, tombstone
 from memcon_async.storage._database import Sql
 from memcon_async.storage._followers import unconfirmed
-from memcon_async.storage._journal import (
-    SHARED,
-    Transaction,
-    happened_since,
-    in_scope,
-    marks,
-    save_snapshot,
-)
+from memcon_async.storage._journal import SHARED, Transaction, happened_since, in_scope, marks
 
 PAGE = 256
 EARLY = "early/"
@@ -242,13 +235,6 @@ def swept(txn: Transaction, traces: Traces) -> None:
     if traces.names:
         txn.sql.queue("DELETE FROM snapshots WHERE scope = ? AND name LIKE ?", SHARED, "policy/%")
         txn.append("relearn", SHARED, data={"since": traces.since})
-
-
-def keep_early(txn: Transaction, name: str, relearn: int, seq: int, body: str) -> None:
-    """Keep a snapshot from a relearning, unless it may hold a later deletion's names."""
-    renaming = txn.sql.rows("SELECT 1 FROM deletions WHERE names != '[]' LIMIT 1")
-    if not renaming:
-        save_snapshot(txn, SHARED, name, seq, body, read_at=relearn)
 
 
 def releasable(sql: Sql, now: float, before: float, scope: str | None) -> list[int]:

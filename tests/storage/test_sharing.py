@@ -177,16 +177,18 @@ async def test_unfinished_episodes_do_not_pile_up(store, block, monkeypatch):
         async def settled():
             return (await memcon.health()).episode_actors <= 20
 
-        objects = []
-        for episodes in (100, 800):
-            await soak.leave_open(memcon, episodes, block=block)
-            await until(settled)
-            await memcon.stats()
+        def objects():
             gc.collect()
             # The loop keeps cancelled timers for a while, so a count of all objects is noisy.
             kinds = (type(thing).__module__ for thing in gc.get_objects())
-            objects.append(
-                sum(str(kind).startswith(("memcon_async.r", "anyio.streams")) for kind in kinds)
-            )
-        assert (await memcon.stats()).episodes_open == 900
-    assert objects[1] - objects[0] < 800
+            return sum(str(kind).startswith(("memcon_async.r", "anyio.streams")) for kind in kinds)
+
+        async def flat():  # Work that is still under way holds some too, but only for a while.
+            return (await memcon.stats()).episodes_open == 900 and objects() < before + 800
+
+        await soak.leave_open(memcon, 100, block=block)
+        await until(settled)
+        before = objects()
+        await soak.leave_open(memcon, 800, block=block)
+        await until(settled)
+        await until(flat)

@@ -40,7 +40,7 @@ class Note(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A checked record, whose text is not yet masked. Only an export sets the last two."""
+    """A checked record, whose text is not yet masked. Only an export is archived or has copies."""
 
     id: str | None
     content: Run | Note
@@ -49,18 +49,16 @@ class Record(NamedTuple):
     created_at: float | None = None
     archived: bool = False
     copies: int = 1
+    overrules: bool = False
+    """Its outcome comes from a table of outcomes, and so replaces any that its run has."""
 
 
 class Checked(dict[str, Any]):
-    """A record's fields, with what they were read as, so that they are not read twice.
-
-    It `overrules` a stored run's outcome if its own comes from a table of outcomes.
-    """
+    """A record's fields, with what they were read as, so that they are not read twice."""
 
     def __init__(self, fields: Fields, *, overrules: bool = False) -> None:
         super().__init__(fields)
-        self.overrules = overrules
-        self.record = read_record(fields)
+        self.record = read_record(fields)._replace(overrules=overrules)
 
 
 class NoRunError(UsageError):

@@ -17,7 +17,7 @@ from memcon_async.evaluation import RuleBasedAgent, Setup, routing
 from memcon_async.evaluation._seeds import t_margin
 from memcon_async.evaluation._worlds import GOAL_TYPES, world_named
 
-FIXED = ("noop", "minimal", "shallow", "medium", "deep", "plan", "plan_only", "fitted")
+FIXED = ("noop", "minimal", "shallow", "medium", "deep", "plan", "plan_only", "lessons", "fitted")
 TRADES = ("routing", "alfworld", "hurts")
 
 

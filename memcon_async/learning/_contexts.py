@@ -1,15 +1,26 @@
-"""Turns a situation into the terms of the reward model."""
+"""The contexts that a situation belongs to, from the broadest to the narrowest."""
 
 import hashlib
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal, NamedTuple
 
-from memcon_async.learning._model import EVERYTHING, STUCK, Context
 from memcon_async.learning._policy import Situation
 
-GOAL_PREFIX = "goal:"
-_CARRIES_OVER = 0.3  # How much of what suits a task at its start also suits it later.
-_MAX_SCALES, _SCALE_WINDOW, _MAX_DEVIATIONS = 256, 1000, 2.0
+Kind = Literal["role", "scope", "role here", "phase", "plan", "goal", "feature"]
+_MAX_NUMBERS, _NUMBER_WINDOW = 256, 1000
+
+
+class Context(NamedTuple):
+    """Situations that have something in common.
+
+    Attributes:
+        family: Names the contexts that divide a scope in the same way, such as by one feature.
+    """
+
+    kind: Kind
+    family: str
+    key: str
 
 
 def discrete_state(situation: Situation) -> tuple[Hashable, ...]:
@@ -19,62 +30,64 @@ def discrete_state(situation: Situation) -> tuple[Hashable, ...]:
         for name, value in situation.features.items()
         if isinstance(value, str | bool)
     )
-    phase = "stuck" if situation.stuck else situation.under_way
-    return (situation.goal_type, phase, situation.agent, *categories)
+    return (situation.goal_type, _phase(situation), situation.agent, *categories)
 
 
 class Contexts:
-    """Makes contexts, and keeps the running mean and variance that standardise each number."""
+    """Makes contexts. A number counts as high or low, so each one's running mean is kept."""
 
-    def __init__(self, scales: list[list[str | float]] | None = None) -> None:
-        self._scales = {str(key): [float(x) for x in scale] for key, *scale in scales or ()}
+    def __init__(self, means: Sequence[Sequence[Any]] = ()) -> None:
+        self._means: dict[str, tuple[int, float]] = {key: (n, mean) for key, n, mean in means}
 
-    def of(self, situation: Situation) -> list[Context]:
-        goal = GOAL_PREFIX + situation.goal_type
-        if situation.stuck or situation.under_way:
-            phase = STUCK if situation.stuck else Context("under way", "phase")
-            contexts = [
-                EVERYTHING._replace(value=_CARRIES_OVER),
-                Context(goal, "goal", _CARRIES_OVER),
-                phase,
-                Context(f"{phase.key}:{goal}", "detail"),
-            ]
-        else:
-            contexts = [EVERYTHING, Context(goal, "goal")]
-        if not situation.has_plan:
-            # Plans exist for tasks that have been won, so plans must not be credited for that.
-            contexts.append(Context("no plan", "detail"))
-        if situation.agent is not None:
-            contexts.append(Context(opaque(situation.agent), "feature"))
+    def of(self, situation: Situation, scope: str | None = None) -> list[Context]:
+        """Return the role in all scopes, then the scope, and so on to the goal type and features.
+
+        `scope` is a digest from `goal_of`, which stands in for the situation's own.
+        """
+        scope, agent = scope or opaque(situation.scope), situation.agent
+
+        def within(kind: Kind, *parts: object, name: str = "") -> Context:
+            family = opaque(scope, kind, name)
+            return Context(kind, family, opaque(family, *parts))
+
+        contexts = [Context("role", "", opaque("role", agent)), within("scope")]
+        if agent is not None:
+            contexts.append(within("role here", agent))
+        contexts += [within("phase", agent, _phase(situation)), within("plan", situation.has_plan)]
+        # The goal type's name is the only one that is kept, because `beliefs` lists them.
+        goal = within("goal", agent, _phase(situation))
+        contexts.append(goal._replace(key=f"{scope} {goal.key} {situation.goal_type}"))
         for name, value in sorted(situation.features.items()):
-            if isinstance(value, str | bool):
-                contexts.append(Context(opaque(name, value), "feature"))
-            elif math.isfinite(value):
-                key = opaque(name, None)
-                _, mean, variance = self._scales.get(key, (0.0, 0.0, 0.0))
-                score = (math.asinh(value) - mean) / math.sqrt(variance) if variance else 0.0
-                score = max(-_MAX_DEVIATIONS, min(_MAX_DEVIATIONS, score))
-                contexts.append(Context(key, "feature", score))
+            if not isinstance(value, str | bool):
+                value = math.asinh(value) > self._means.get(opaque(scope, name), (0, 0.0))[1]
+            contexts.append(within("feature", value, name=name))
         return contexts
 
     def measure(self, situation: Situation) -> None:
         """Note the size of each numeric feature. `asinh` tames long tails and huge values."""
         for name, value in sorted(situation.features.items()):
-            if isinstance(value, str | bool) or not math.isfinite(value):
-                continue
-            key = opaque(name, None)
-            count, mean, variance = self._scales.pop(key, (0.0, 0.0, 0.0))
-            count = min(count + 1, _SCALE_WINDOW)
-            gap = math.asinh(value) - mean
-            variance = (1 - 1 / count) * (variance + gap * gap / count)
-            self._scales[key] = [count, mean + gap / count, variance]
-            if len(self._scales) > _MAX_SCALES:
-                del self._scales[next(iter(self._scales))]
+            if not isinstance(value, str | bool) and math.isfinite(value):
+                key = opaque(opaque(situation.scope), name)
+                count, mean = self._means.pop(key, (0, 0.0))
+                count = min(count + 1, _NUMBER_WINDOW)
+                self._means[key] = count, mean + (math.asinh(value) - mean) / count
+                if len(self._means) > _MAX_NUMBERS:
+                    del self._means[next(iter(self._means))]
 
     def dump(self) -> list[list[str | float]]:
-        return [[key, *scale] for key, scale in self._scales.items()]
+        return [[key, *mean] for key, mean in self._means.items()]
+
+
+def goal_of(key: str) -> tuple[str, str] | None:
+    """Return the scope's digest and the goal type, if this is the key of a goal type."""
+    scope, *rest = key.split(" ", 2)
+    return (scope, rest[1]) if rest else None
 
 
 def opaque(*parts: object) -> str:
-    """A snapshot outlives an erased scope, so it holds a digest in place of the user's words."""
+    """Return a digest, which a snapshot can hold in place of the user's words."""
     return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+
+
+def _phase(situation: Situation) -> str | bool:
+    return "stuck" if situation.stuck else situation.under_way

@@ -98,22 +98,29 @@ class Reward:
 
     Attributes:
         pays_failing_fast: Whether a failure earns the efficiency bonus too, as in the paper.
+        correction: The share of what was achieved that each correction takes away, and `refusal`
+            the same for each refused step. So a success is never worth less than a failure.
     """
 
     success: float = 1.0
     failure: float = -0.5
     efficiency: float = 0.3
     pays_failing_fast: bool = True
+    correction: float = 0.0
+    refusal: float = 0.0
 
     def __post_init__(self) -> None:
         checked_number("failure", self.failure, -math.inf)
         checked_number("success", self.success, -math.inf)
         checked_number("efficiency", self.efficiency, 0)
+        checked_number("correction", self.correction, 0, 1)
+        checked_number("refusal", self.refusal, 0, 1)
         if self.success <= self.failure:
             raise UsageError("the reward for success must be above the reward for failure")
 
     def __call__(self, result: Result) -> float:
-        reward = self.failure + (self.success - self.failure) * achieved(result)
+        kept = (1 - self.correction) ** result.corrections * (1 - self.refusal) ** result.refusals
+        reward = self.failure + (self.success - self.failure) * achieved(result) * kept
         if result.success or self.pays_failing_fast:
             reward += self.efficiency * max(0.0, 1 - result.steps / result.max_steps)
         return reward

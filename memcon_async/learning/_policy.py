@@ -47,6 +47,7 @@ class Situation:
 
     Attributes:
         under_way: The agent has called a tool in this episode.
+        scope: The episode's. A policy is given it, but a stored decision leaves it empty.
     """
 
     goal_type: str
@@ -60,6 +61,7 @@ class Situation:
     agent: str | None = None
     features: Mapping[str, str | float] = field(default_factory=dict)
     under_way: bool = False
+    scope: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +173,10 @@ class Policy(ABC):
         """Replace all state with an earlier `dump`, or start afresh if given `None`."""
 
     def beliefs(self, agent: str | None = None) -> list["Belief"]:
-        """Say what the policy now prefers at the start of each goal type, for one role."""
+        """Say what the policy now prefers at the start of each goal type, for one role.
+
+        A policy that tells scopes apart may also take a `scope`.
+        """
         return []
 
 

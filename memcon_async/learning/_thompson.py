@@ -1,18 +1,17 @@
-"""The default learner: Thompson sampling over a shared model, from explicit probabilities."""
+"""The default learner: Thompson sampling over a few stories, from explicit probabilities."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from random import Random
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from memcon_async.errors import UsageError
-from memcon_async.learning._contexts import GOAL_PREFIX, Contexts, discrete_state
+from memcon_async.learning._contexts import Context, Contexts, discrete_state, goal_of, opaque
 from memcon_async.learning._fingerprint import fingerprint
-from memcon_async.learning._model import Context, RewardModel
+from memcon_async.learning._model import Model, Row
 from memcon_async.learning._paper import (
     FITTED,
     LESSONS,
@@ -24,41 +23,40 @@ from memcon_async.learning._paper import (
     checked_number,
 )
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
-from memcon_async.learning._standout import CEILING, Floats
+from memcon_async.learning._stories import Floats, Stories
 
-_PRIORS = {"fitted": 0.6, "plan_only": 0.45, "lessons": 0.35, "noop": 0.32}
+_PRIORS = {"fitted": 0.6, "lessons": 0.6, "plan_only": 0.35, "noop": 0.32}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
     for action in (FITTED, *PAPER_ACTIONS, PLAN_ONLY, LESSONS)
     if action.maintenance is None
 )
-_REWARD = Reward(pays_failing_fast=False)
-_VERSION = 5  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
-_SAMPLES = 256
-# Plain Thompson sampling explores too long for a few hundred tasks. Samples are drawn closer to
-# the mean, and moved up by a part of the standard deviation so that doubt still earns a try.
-# Both are in proportion to the room above the best action: if it always wins, little can be gained.
-_SPREAD, _OPTIMISM, _LEAST_ROOM = 0.12, 0.9, 0.2
+_REWARD = Reward(pays_failing_fast=False, correction=0.3, refusal=0.1)
+_VERSION = 6  # Raise it with any change to what is learned, so that old snapshots are rebuilt.
+# A scope tries nothing but its first action until it has had so many outcomes with memory. So a
+# correction in a new scope, or in one that nobody rates, reaches the next task.
+_OPENING = 20
+# How much of an action's prior is a lasting head start. Silence must be about 5 points better.
+_HEAD_START = 0.3
+# Plain Thompson sampling explores too long for a few hundred tasks, so the chances are raised to a
+# power. Before that, a story counts for more the more reward it says the favourite is losing.
+_POWER, _STAKE = 4, 3.0
 _TOKEN_SCALE, _TOKEN_WINDOW = 250, 50
 _MAX_ROWS = 16
-_MOST_ODDS = 256
-
-_Odds = tuple[list[str], list[float], list[float]]
-"""The available actions, their chances and their scores."""
 
 
 class ThompsonPolicy(Policy):
-    """Draws each action about as often as it is likely to be the best, net of its tokens.
+    """Favours each action as far as it is likely to be the best here, net of its tokens.
 
     Args:
         token_cost: The reward that a recall of 250 tokens must add to be worth them. The cost is
             `token_cost * log2(1 + tokens / 250)`; success is worth 1.5 more than failure.
-        floor: The least chance of any available action.
+        floor: The least chance of any available action, once a scope has had 20 outcomes.
         half_life: Episodes after which what was learned counts for half. A lasting fall in
             rewards makes it fade at once.
-        max_contexts: How many goal types, agents and feature values get weights of their own.
-            The commonest do; the rest follow the shared weights.
-        actions: What to choose from. Each starts at its `prior`.
+        max_contexts: How many scopes, roles, goal types and feature values have a record. The
+            commonest and the latest do.
+        actions: What to choose from. A scope opens with the first of those of highest `prior`.
         reward: Turns a result into a number; see `Reward`. It is rescaled to the paper's range.
     """
 
@@ -69,9 +67,9 @@ class ThompsonPolicy(Policy):
         self,
         *,
         token_cost: float = 0.02,
-        floor: float = 0.005,
+        floor: float = 0.002,
         half_life: float = 5000,
-        max_contexts: int = 48,
+        max_contexts: int = 1024,
         actions: Sequence[Action] = THOMPSON_ACTIONS,
         reward: Callable[[Result], float] = _REWARD,
     ) -> None:
@@ -79,7 +77,7 @@ class ThompsonPolicy(Policy):
         self._token_cost = checked_number("token_cost", token_cost, 0)
         self._floor = checked_number("floor", floor, 0, 1 / len(self.actions))
         self._half_life = checked_number("half_life", half_life, 1)
-        self._size = int(checked_number("max_contexts", max_contexts, 4, 256))
+        self._size = int(checked_number("max_contexts", max_contexts, 4, 65536))
         if not callable(reward):
             raise UsageError("reward must be a callable, such as Reward()")
         self._reward = reward
@@ -88,8 +86,9 @@ class ThompsonPolicy(Policy):
         if not 0 < self._span < math.inf:
             raise UsageError("reward must pay more for a success than for a failure")
         self._index = {action.name: i for i, action in enumerate(self.actions)}
-        self._normals = _normal_points(len(self.actions))
-        self._jitter = 1e-5 * np.eye(len(self.actions))
+        self._stories = Stories(self.actions)
+        priors = np.array([action.prior for action in self.actions])
+        self._head_starts = _HEAD_START * (priors - priors.max())
         self._fingerprint = fingerprint(
             self.name, _VERSION, self._half_life, self._size, self.actions, reward
         )
@@ -109,17 +108,22 @@ class ThompsonPolicy(Policy):
 
     def choose(self, situation: Situation, available: Sequence[str], rng: Random) -> Choice:
         """Draw an available action. Scores are expected rewards less the cost of the tokens."""
-        contexts = self._model.telling(self._contexts.of(situation))
-        key = (*contexts, *available)
-        if key not in self._odds:
-            if len(self._odds) == _MOST_ODDS:
-                self._odds.clear()
-            self._odds[key] = self._weigh(contexts, available)
-        names, chances, scores = self._odds[key]
+        names = [name for name in available if name in self._index] or list(self._index)
+        indices = [self._index[name] for name in names]
+        contexts = self._contexts.of(situation)
+        stories = self._model.chances(contexts, situation.stuck, indices)
+        values = self._values(contexts)[:, indices]
+        scores = stories @ values
+        if self._model.scope(contexts).recalled < _OPENING:
+            chances = np.eye(len(names))[self._head_starts[indices].argmax()]
+        else:
+            stakes = 1 + _STAKE * (values.max(axis=1) - values[:, scores.argmax()])
+            wins = np.bincount(values.argmax(axis=1), stories * stakes, len(names)) ** _POWER
+            chances = self._floor + (1 - self._floor * len(names)) * wins / wins.sum()
         return Choice(
-            rng.choices(names, chances)[0],
-            dict(zip(names, chances, strict=True)),
-            dict(zip(names, scores, strict=True)),
+            rng.choices(names, chances.tolist())[0],
+            dict(zip(names, chances.tolist(), strict=True)),
+            dict(zip(names, scores.tolist(), strict=True)),
         )
 
     def reward(self, result: Result) -> float:
@@ -132,7 +136,6 @@ class ThompsonPolicy(Policy):
 
     def learn(self, draws: Sequence[Draw], result: Result) -> None:
         """Learn once for each state that the episode was in, however often it was asked there."""
-        self._odds.clear()
         reward = PAPER_REWARD.failure + (self.reward(result) - self._failure) / self._span * (
             PAPER_REWARD.success - PAPER_REWARD.failure
         )
@@ -152,86 +155,54 @@ class ThompsonPolicy(Policy):
         for situation, taken in list(states.values())[:_MAX_ROWS]:
             self._contexts.measure(situation)
             shares = np.bincount(taken, minlength=len(self.actions)) / len(taken)
-            rows.append((self._contexts.of(situation), shares, reward))
-        self._model.learn(rows)
+            rows.append(Row(self._contexts.of(situation), situation.stuck, shares))
+        self._model.learn(rows, reward)
 
     def dump(self) -> Any:
         return {
             "model": self._model.dump(),
-            "scales": self._contexts.dump(),
+            "means": self._contexts.dump(),
             "tokens": list(self._tokens),
             "measured": list(self._measured),
         }
 
     def load(self, learned: Any) -> None:
-        self._odds: dict[Hashable, _Odds] = {}  # They hold until the next outcome.
-        self._model = RewardModel(self.actions, self._size, self._half_life)
-        if learned is None:
-            self._contexts = Contexts()
-            # A guess, which an action's first recall replaces.
-            self._tokens = [
-                a.tokens or 60.0 * a.top_k + 5 * a.insight_k + 30 * a.plan for a in self.actions
-            ]
-            self._measured = [0] * len(self.actions)
-        else:
-            self._model.load(learned["model"])
-            self._contexts = Contexts(learned["scales"])
-            self._tokens = list(learned["tokens"])
-            self._measured = list(learned["measured"])
+        learned = learned or {}
+        self._model = Model(self._stories, self._size, self._half_life, learned.get("model"))
+        self._contexts = Contexts(learned.get("means", ()))
+        # A guess, which an action's first recall replaces.
+        guess = [a.tokens or 60.0 * a.top_k + 5 * a.insight_k + 30 * a.plan for a in self.actions]
+        self._tokens = list(learned.get("tokens", guess))
+        self._measured = list(learned.get("measured", [0] * len(self.actions)))
 
-    def beliefs(self, agent: str | None = None) -> list[Belief]:
+    def beliefs(self, agent: str | None = None, scope: str | None = None) -> list[Belief]:
+        """Without a scope, a goal type is described in the one where this role meets it most."""
         # Nothing has been shown yet at the start, and an action never taken may be impossible.
         indices = [i for i, a in enumerate(self.actions) if self._measured[i] and not a.fresh]
+        rivals = [i for i, action in enumerate(self.actions) if not action.fresh]
         names = [self.actions[i].name for i in indices]
-        beliefs = []
-        known = self._model.evidence()
-        for key, evidence in sorted(known.items()):
-            if key.startswith(GOAL_PREFIX) and indices:
-                goal_type = key.removeprefix(GOAL_PREFIX)
-                has_plan = any(self.actions[i].plan for i in indices)
-                contexts = self._contexts.of(Situation(goal_type, has_plan=has_plan, agent=agent))
-                if agent is not None:
-                    evidence = min(evidence, known.get(contexts[-1].key, 0.0))
-                values, covariance = self._values(contexts)
-                scores = dict(zip(names, values.take(indices).tolist(), strict=True))
-                best = max(scores, key=scores.__getitem__)
-                rivals = [i for i, action in enumerate(self.actions) if not action.fresh]
-                wins = self._wins(values, covariance, rivals)
-                confidence = wins[rivals.index(self._index[best])]
-                beliefs.append(Belief(goal_type, best, scores, confidence, evidence, agent))
-        return beliefs
+        beliefs: dict[str, Belief] = {}
+        goals = {goal for key in self._model.records if indices and (goal := goal_of(key))}
+        for digest, goal_type in sorted(goals):
+            if scope is not None and digest != opaque(scope):
+                continue
+            contexts = self._contexts.of(Situation(goal_type, has_plan=True, agent=agent), digest)
+            stories, values = self._model.chances(contexts, False, rivals), self._values(contexts)
+            scores = dict(zip(names, (stories @ values[:, indices]).tolist(), strict=True))
+            best = max(scores, key=scores.__getitem__)
+            wins = values[:, rivals].argmax(axis=1) == rivals.index(self._index[best])
+            evidence = self._model.record(contexts[-1]).count
+            if goal_type not in beliefs or evidence > beliefs[goal_type].evidence:
+                confidence = float(stories @ wins)
+                beliefs[goal_type] = Belief(goal_type, best, scores, confidence, evidence, agent)
+        return [beliefs[goal_type] for goal_type in sorted(beliefs)]
 
     def _cost(self, tokens: float) -> float:
         return self._token_cost * math.log2(1 + tokens / _TOKEN_SCALE)
 
-    def _weigh(self, contexts: Sequence[Context], available: Sequence[str]) -> _Odds:
-        names = [name for name in available if name in self._index] or list(self._index)
-        indices = [self._index[name] for name in names]
-        values, covariance = self._values(contexts)
-        scores = values.take(indices).tolist()
-        room = max(_LEAST_ROOM, CEILING - max(scores))
-        hopes = values + room * _OPTIMISM * np.sqrt(covariance.diagonal())
-        wins = self._wins(hopes, (room * _SPREAD) ** 2 * covariance, indices)
-        free = 1 - self._floor * len(names)
-        return names, [self._floor + free * share for share in wins], scores
-
-    def _values(self, contexts: Sequence[Context]) -> tuple[Floats, Floats]:
-        mean, covariance = self._model.predict(contexts)
-        costs = [self._cost(tokens) for tokens in self._tokens]
-        return mean - costs, covariance + self._jitter
-
-    def _wins(self, mean: Floats, covariance: Floats, indices: Sequence[int]) -> list[float]:
-        """Return how often each of some actions is the highest, over the fixed sample points."""
-        root = np.linalg.cholesky(covariance).take(indices, 0)
-        samples = self._normals @ root.T + mean.take(indices)
-        wins = np.bincount(samples.argmax(axis=1), minlength=len(indices))
-        return [count / _SAMPLES for count in wins.tolist()]
-
-
-def _normal_points(width: int) -> Floats:
-    """Fixed mirrored points: the probabilities then depend on what was learned and nothing else."""
-    rng, normal = Random(0), NormalDist()
-    half = np.array(
-        [[normal.inv_cdf(rng.random()) for _ in range(width)] for _ in range(_SAMPLES // 2)]
-    )
-    return np.concatenate([half, -half])
+    def _values(self, contexts: Sequence[Context]) -> Floats:
+        """Return the reward by story and action, less the tokens' cost and with the head starts."""
+        usual, effects = self._model.usual(contexts), self._stories.effects
+        gains = self._model.scope(contexts).deviation * (effects - (effects @ usual[1:])[:, None])
+        costs = np.array([self._cost(tokens) for tokens in self._tokens])
+        return np.asarray(usual[0] + gains - costs + self._head_starts)

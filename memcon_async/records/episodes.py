@@ -4,7 +4,7 @@ A field that is added here is stored once `stored.py` names it.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from memcon_async.errors import EpisodeClosedError
@@ -144,7 +144,10 @@ class FinishedEpisode:
 
     @property
     def draws(self) -> list[Draw]:
-        return [decision.draw for decision in self.decisions]
+        return [
+            replace(it.draw, situation=replace(it.situation, scope=self.scope))
+            for it in self.decisions
+        ]
 
     @property
     def recalled_tokens(self) -> int:

@@ -327,11 +327,14 @@ class Calls(Parts):
         self._supervisor.require_open()
         return each_outcome(self._store, _optional(scope), check.count("after", after))
 
-    async def beliefs(self, agent: str | None = None) -> list[Belief]:
-        """Return what the policy now prefers for each goal type in a role, and how sure it is."""
+    async def beliefs(self, agent: str | None = None, *, scope: str | None = None) -> list[Belief]:
+        """Return what the policy now prefers for each goal type in a role, and how sure it is.
+
+        Without a `scope`, each goal type is described in the scope where it is commonest.
+        """
         self._supervisor.require_open()
         return await self._controller.send(
-            GetBeliefs(check.label("agent", agent, self._settings.mask))
+            GetBeliefs(check.label("agent", agent, self._settings.mask), _optional(scope))
         )
 
     async def learned(self) -> Any:

@@ -95,6 +95,7 @@ class TakeSnapshot(Message[tuple[int, str] | None]):
 @dataclass(frozen=True)
 class GetBeliefs(Message[list[Belief]]):
     agent: str | None
+    scope: str | None
 
 
 class GetLearned(Message[Any]): ...
@@ -140,10 +141,9 @@ class Controller(Actor):
             case TakeSnapshot(entries) if self._unsaved >= entries:
                 self._unsaved = 0
                 return self._seq, dumps({"finished": self._finished} | await self._teacher.dump())
-            case GetBeliefs(agent):
-                # A policy of the user's may take no role into account.
-                by_role = agent is not None and signature(policy.beliefs).parameters
-                return policy.beliefs(agent) if by_role else policy.beliefs()
+            case GetBeliefs(agent, scope):
+                # A policy may take no scope into account, or no role either.
+                return policy.beliefs(*(agent, scope)[: len(signature(policy.beliefs).parameters)])
             case GetLearned():
                 return policy.dump()
         return None
@@ -158,11 +158,11 @@ class Controller(Actor):
             if not forced and made.action in actions and policy.holds(made.situation, situation):
                 return made
         rng = self._settings.random(ask.episode.number, ask.number)
-        choice = policy.choose(situation, options.available, rng)
-        state = tuple(policy.state(situation))
+        spec = ask.episode.spec
+        here = replace(situation, scope=spec.scope)
+        choice, state = policy.choose(here, options.available, rng), tuple(policy.state(here))
         chosen = choice.action, choice.probabilities, choice.scores
         decision = Decision(ask.number, time.time(), situation, state, *chosen, options.same_as)
-        spec = ask.episode.spec
         self._pend(spec.id, spec.scope, decision)
         self._events.info(
             "decision.made",
@@ -194,8 +194,9 @@ class Controller(Actor):
 
     def _pend(self, id: str, scope: str, made: Decision) -> None:
         if self._policy.counts_pending:
-            self._pending.setdefault(id, (scope, []))[1].append((made.situation, made.action))
-            self._policy.pend(made.situation, made.action, +1)
+            situation = replace(made.situation, scope=scope)
+            self._pending.setdefault(id, (scope, []))[1].append((situation, made.action))
+            self._policy.pend(situation, made.action, +1)
             if len(self._pending) > PENDING_EPISODES:
                 self._release(next(iter(self._pending)))
 

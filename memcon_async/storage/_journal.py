@@ -184,7 +184,7 @@ def save_snapshot(
 
 def keep_early(txn: Transaction, name: str, relearn: int, seq: int, body: str) -> None:
     """Keep a snapshot from a relearning, unless it may hold a later deletion's names."""
-    renaming = txn.sql.rows("SELECT 1 FROM deletions WHERE names != '[]' LIMIT 1")
+    renaming = txn.sql.rows("SELECT 1 FROM deletions WHERE swept = 0 LIMIT 1")
     if not renaming:
         save_snapshot(txn, SHARED, name, seq, body, read_at=relearn)
 

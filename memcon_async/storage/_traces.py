@@ -192,17 +192,19 @@ def rewrite_entries(txn: Transaction, traces: Traces, seqs: Sequence[int]) -> No
     )
     for seq, kind, scope, subject, encoded in rows:
         data = loads(encoded)
-        if traces.names and traces.names & _names(data):
+        erased = scope == traces.scope and seq < traces.erased
+        if erased or (traces.names and traces.names & _names(data)):
             _change_names(data, traces.rename)
             spoilt = "DELETE FROM snapshots WHERE scope = ? AND name LIKE ? AND seq >= ?"
             txn.sql.queue(spoilt, SHARED, f"{EARLY}%", seq)
         if scope == traces.scope:
-            erased = seq < traces.erased
             _change_ids(data, lambda id: traces.refer(id, gone=erased))  # noqa: B023
             if subject and traces.covers(seq, subject):
                 subject = traces.alias(subject)
             if erased:
                 scope = tombstone(scope)
+                for decision in data.get("decisions", ()):
+                    decision["state"] = []  # A policy may have made it of the scope's name.
                 if kind == "prune":  # The erasure that follows does all that this one asks.
                     kind, data = "blank", {}
         txn.sql.queue(
@@ -232,7 +234,7 @@ def swept(txn: Transaction, traces: Traces) -> None:
     done = [(seq,) for seq in traces.deletions]
     txn.sql.many("UPDATE deletions SET swept = 1, names = '[]' WHERE seq = ?", done)
     owe_scrub(txn)
-    if traces.names:
+    if traces.names or traces.erased:
         txn.sql.queue("DELETE FROM snapshots WHERE scope = ? AND name LIKE ?", SHARED, "policy/%")
         txn.append("relearn", SHARED, data={"since": traces.since})
 

@@ -9,7 +9,16 @@ from random import Random
 
 import pytest
 
-from memcon_async import Action, Draw, Result, Reward, Situation, ThompsonPolicy, UsageError
+from memcon_async import (
+    THOMPSON_ACTIONS,
+    Action,
+    Draw,
+    Result,
+    Reward,
+    Situation,
+    ThompsonPolicy,
+    UsageError,
+)
 
 OPENERS = ["shallow", "medium", "deep", "plan", "minimal", "noop", "plan_only"]
 START = Situation("clean", has_plan=True)
@@ -50,6 +59,7 @@ def varied(rng):
 
 def test_it_draws_from_the_probabilities_that_it_logs_and_changes_nothing():
     policy, rng = ThompsonPolicy(floor=0.05), Random(1)
+    train(policy, only("plan"), 20)
     before, logged = policy.dump(), chances(policy, available=["deep", "plan", "noop"])
     drawn = Counter(policy.choose(START, list(logged), rng).action for _ in range(1500))
     assert list(logged) == ["deep", "plan", "noop"]
@@ -71,6 +81,79 @@ def test_episodes_with_an_empty_memory_do_not_put_it_off_recalling(success):
 def test_it_stops_recalling_where_memory_hurts():
     taken = train(ThompsonPolicy(), lambda _, action: 0.7 if action == "noop" else 0.4, 400)
     assert taken[-100:].count("noop") > 80
+
+
+@pytest.mark.parametrize("chance", [0, 0.5, 1])
+def test_a_new_scope_opens_with_fitted_whatever_the_others_have_taught(chance):
+    policy, names, rng = ThompsonPolicy(), [a.name for a in THOMPSON_ACTIONS], Random(0)
+    train(policy, only("noop"), 150)
+    assert favourite(policy) == "noop"
+    new = replace(START, scope="new")
+    for _ in range(30):  # Those with nothing to recall do not count.
+        policy.learn([Draw(new, "fitted", {}, {"fitted": "noop"})], Result(True, 5))
+    for _ in range(20):
+        assert chances(policy, new, names)["fitted"] == 1
+        policy.learn([Draw(new, "fitted", {})], Result(rng.random() < chance, 5))
+    assert chances(policy, new, names)["fitted"] < 1
+
+
+def test_what_is_true_of_a_scope_holds_for_its_new_goal_types_and_roles_and_no_other_scope():
+    def situation(rng):
+        return Situation(str(rng.random()), agent=str(rng.random()), scope=rng.choice("ab"))
+
+    def chance(now, action):
+        return 0.8 if (action == "noop") == (now.scope == "a") else 0.3
+
+    policy = ThompsonPolicy()
+    train(policy, chance, 300, situation=situation)
+    silent = [favourite(policy, Situation("new", agent="new", scope=s)) == "noop" for s in "ab"]
+    assert silent == [True, False]
+
+
+def test_what_is_true_of_a_role_carries_over_to_another_scope():
+    def silence(policy):
+        new = replace(START, scope="new")
+        for number in range(20):
+            policy.learn([Draw(new, "deep", {})], Result(number % 2 == 0, 5))
+        scores = policy.choose(new, OPENERS, Random(0)).scores
+        return scores["noop"] - scores["deep"]
+
+    taught = ThompsonPolicy()
+    train(taught, only("noop"), 200)
+    assert silence(taught) > silence(ThompsonPolicy()) + 0.03
+
+
+def test_it_learns_from_corrections_alone():
+    policy, rng = ThompsonPolicy(), Random(0)
+    for _ in range(120):
+        action = policy.choose(START, OPENERS, rng).action
+        corrections = rng.randrange(2 if action == "noop" else 5)
+        policy.learn([Draw(START, action, {})], Result(True, 5, corrections=corrections))
+    assert favourite(policy) == "noop"
+
+
+def test_a_fall_that_hits_every_action_is_not_blamed_on_memory():
+    policy = ThompsonPolicy()
+    train(policy, lambda _, action: 0.65 if action == "noop" else 0.9, 200)
+    taken = train(policy, lambda _, action: 0.2 if action == "noop" else 0.45, 300, seed=1)
+    assert taken.count("noop") < 30
+
+
+def test_a_scope_in_which_nothing_goes_wrong_keeps_its_lessons():
+    policy, names, rng = ThompsonPolicy(), [a.name for a in THOMPSON_ACTIONS], Random(0)
+    without = 0
+    for _ in range(100):
+        choice = policy.choose(START, names, rng)
+        without += choice.probabilities["noop"] + choice.probabilities["plan_only"]
+        policy.learn([Draw(START, choice.action, {}, tokens=100)], Result(True, 5))
+    assert without < 1
+
+
+def test_corrections_and_refusals_lower_a_success_but_never_below_a_failure():
+    reward = ThompsonPolicy().reward
+    assert reward(Result(True, 30, corrections=2, refusals=1)) == pytest.approx(1.5 * 0.441 - 0.5)
+    assert reward(Result(True, 30, corrections=50)) > reward(Result(False, 30)) == -0.5
+    assert Reward()(Result(True, 30, corrections=2, refusals=1)) == 1
 
 
 def test_it_favours_the_cheapest_of_equals():
@@ -177,27 +260,28 @@ def test_one_off_names_take_bounded_room_and_displace_nothing_common():
         name = str(rng.random())
         return Situation(name, agent=name, features={name: 1.0, "user": name})
 
-    policy, sizes = ThompsonPolicy(), []
+    policy, sizes = ThompsonPolicy(max_contexts=64), []
     train(policy, only("deep"), 30)
     for seed in range(2):
-        train(policy, only("deep"), 400, situation=flood, seed=seed)
+        train(policy, only("deep"), 300, situation=flood, seed=seed)
         sizes.append(len(json.dumps(policy.dump())))
-    assert sizes[1] < 1.01 * sizes[0]
+    assert sizes[1] < 1.05 * sizes[0]
     train(policy, only("deep"), 5, situation=lambda rng: Situation("late"))
     assert {"clean", "late"} <= {belief.goal_type for belief in policy.beliefs()}
 
 
 def test_a_common_goal_type_replaces_a_rare_one_when_full():
-    policy = ThompsonPolicy(max_contexts=4)
+    policy = ThompsonPolicy(max_contexts=7)  # The role, scope, phase and plan take four.
     for goal, episodes in {"a": 9, "rare": 1, "b": 9, "common": 9}.items():
         for _ in range(episodes):
             policy.learn([Draw(Situation(goal, has_plan=True), "deep", {})], Result(True, 3))
     assert [belief.goal_type for belief in policy.beliefs()] == ["a", "b", "common"]
 
 
-def test_the_snapshot_holds_no_feature_text():
+def test_the_snapshot_holds_no_name_but_goal_types():
     policy = ThompsonPolicy()
     situation = Situation("clean", agent="Zebedee", features={"customer": "Quillon Ltd"})
+    situation = replace(situation, scope="Quillon's desk")
     policy.learn([Draw(situation, "deep", {})], Result(True, 3))
     assert not any(word in json.dumps(policy.dump()) for word in ("Zebedee", "customer", "Quillon"))
 

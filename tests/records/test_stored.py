@@ -3,10 +3,11 @@ from typing import get_args
 
 import pytest
 
-from memcon_async import FinishedEpisode, KeptRecall, Memory, Step
+from memcon_async import FinishedEpisode, KeptRecall, Memory, Situation, Step
 from memcon_async.records import Argument, Call, Turn, episodes, stored
 
 IN_COLUMNS = {
+    Situation: {"scope"},
     FinishedEpisode: {"id", "scope", "seq", "at"},
     KeptRecall: {"text", "tokens"},
     Memory: {"id", "scope"},

@@ -14,6 +14,7 @@ from memcon_async import (
     EpisodeClosedError,
     MemCon,
     StoreError,
+    UCBPolicy,
     tool_action,
 )
 from memcon_async.runtime import _erasure
@@ -118,11 +119,30 @@ async def test_a_shared_name_stays_until_its_last_episode_goes(store, tmp_path):
     async with MemCon.open(store) as memcon:
         for scope in "ab":
             await play(memcon, TASK, "rinse", scope=scope, goal_type="zebra-goal")
-        learned = await memcon.learned()
         await memcon.erase("a")
-        assert await memcon.learned() == learned
+        assert "zebra-goal" in repr(await memcon.learned())
         await memcon.erase("b")
         assert zebras(store, tmp_path) == set()
+
+
+async def test_a_scope_that_was_erased_starts_afresh(path):
+    async with MemCon.open(path) as memcon:
+        for scope in "aaab":
+            await play(memcon, TASK, "rinse", scope=scope, goal_type="dishes")
+        evidence = [(await memcon.beliefs(scope=it))[0].evidence for it in ("a", "b", None)]
+        assert evidence == pytest.approx([3, 1, 3], abs=0.01)
+        await memcon.erase("a")
+        assert await memcon.beliefs(scope="a") == []
+
+
+async def test_a_policys_state_does_not_keep_an_erased_scopes_name(store, tmp_path):
+    async with MemCon.open(store, policy=UCBPolicy(state_key=lambda it: (it.scope,))) as memcon:
+        for scope in "zebra-scope", "other":
+            await play(memcon, TASK, "rinse", scope=scope, goal_type="dishes")
+        assert "zebra-scope" in repr(await memcon.learned())
+        await memcon.erase("zebra-scope")
+        assert "zebra" not in repr(await memcon.learned())
+    assert zebras(store, tmp_path) == set()
 
 
 async def test_an_episode_in_hand_does_not_write_back_an_id_that_it_recalled(store, tmp_path):

@@ -149,7 +149,7 @@ async def gather(store: str, scope: str | None) -> Report:
         verdict=decide(timeline.rows, stats.rated, roles),
         policy=policy,
         goal_types=goal_types,
-        beliefs=await _beliefs(store, policy, goal_types),
+        beliefs=await _beliefs(store, scope, policy, goal_types),
         roles=roles,
         rules=rules[:_RULES_SHOWN],
         rule_count=len(rules),
@@ -201,14 +201,15 @@ async def _goal_types(memcon: MemCon, goals: Mapping[str, Goal]) -> list[GoalTyp
 
 
 async def _beliefs(
-    store: str, policy: str | None, goal_types: Sequence[GoalType]
+    store: str, scope: str | None, policy: str | None, goal_types: Sequence[GoalType]
 ) -> dict[tuple[str, str | None], Belief] | None:
     if policy not in _LEARNERS:
         return None
     # All scopes share the policy, and the names of other scopes' goal types are their text.
     wanted = {(goal_type.name, role) for goal_type in goal_types for role in goal_type.roles}
     async with reading(store, policy=policy) as memcon:
-        found = [b for role in {role for _, role in wanted} for b in await memcon.beliefs(role)]
+        roles = {role for _, role in wanted}
+        found = [b for role in roles for b in await memcon.beliefs(role, scope=scope)]
     return {(b.goal_type, b.agent): b for b in found if (b.goal_type, b.agent) in wanted}
 
 

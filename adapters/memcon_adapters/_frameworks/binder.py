@@ -148,20 +148,35 @@ class Binder(Generic[RunT, ResultT]):
         """
         if owner.scope is None:
             raise self.no_episode()
-        episode, earlier = None, list[Entry]()
+        owner, earlier = await self._earlier(owner, entries)
+        turns = [*earlier, *entries[transcript.unanswered(entries) :]]
+        asked = [turn.text for turn in turns if turn.role == "user" and turn.text.strip()]
+        # "Yes, please" is no task. The request that it confirms is.
+        task = next(filter(transcript.stands_alone, reversed(asked)), None)
+        task = clip(task or max(asked, key=len, default=_NO_TASK))
+
+        async def begin(id: str | None) -> Episode:
+            return await self._memcon.begin(
+                task,
+                scope=owner.scope or "",
+                user=owner.user,
+                id=id,
+                goal_type=self.options.get("goal_type"),
+                max_steps=self.options.get("max_steps", 30),
+            )
+
+        episode = None
         # A named episode needs the store, and another run may have taken the name.
         if id and id not in self._beginning and not self._handles.known(id):
             self._beginning.add(id)
             try:
                 with suppress(Exception), anyio.fail_after(_STORE_WAIT_S):
-                    episode, earlier = await self._begin(owner, entries, id)
+                    episode = await begin(id)
             finally:
                 self._beginning.remove(id)
-        if episode is None:
-            with tolerant("begin", unless=UsageError):
-                # The name is also refused if its episode was erased.
-                known = transcript.since_bare_reply(entries) if id else entries
-                episode, earlier = await self._begin(owner, known, None)
+        with tolerant("begin", unless=UsageError):
+            episode = self._handles.keep(episode or await begin(None))
+            self._tasks.keep(episode.id, transcript.digest(task.strip()))
         if episode and (on_begin := self.options.get("on_begin")):
             with tolerant("on_begin", episode.id):
                 await resolved(on_begin(episode))
@@ -203,26 +218,6 @@ class Binder(Generic[RunT, ResultT]):
             f"this run has neither an episode nor a scope{aside}: run it inside "
             "`async with memcon.episode(task, scope=...)`, or give the adapter `scope=`"
         )
-
-    async def _begin(
-        self, owner: Owner, entries: Sequence[Entry], id: str | None
-    ) -> tuple[Episode, list[Entry]]:
-        owner, earlier = await self._earlier(owner, entries)
-        turns = [*earlier, *entries[transcript.unanswered(entries) :]]
-        asked = [turn.text for turn in turns if turn.role == "user" and turn.text.strip()]
-        # "Yes, please" is no task. The request that it confirms is.
-        task = next(filter(transcript.stands_alone, reversed(asked)), None)
-        task = clip(task or max(asked, key=len, default=_NO_TASK))
-        episode = await self._memcon.begin(
-            task,
-            scope=owner.scope or "",
-            user=owner.user,
-            id=id,
-            goal_type=self.options.get("goal_type"),
-            max_steps=self.options.get("max_steps", 30),
-        )
-        self._tasks.keep(episode.id, transcript.digest(task.strip()))
-        return self._handles.keep(episode), earlier
 
     async def _earlier(self, owner: Owner, entries: Sequence[Entry]) -> tuple[Owner, list[Entry]]:
         """Return whose conversation it is, and its last turns, back to any that are not theirs.

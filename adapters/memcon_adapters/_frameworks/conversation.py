@@ -230,8 +230,8 @@ class Conversation(Generic[ResultT]):
             last = note.episode if note else None
             with tolerant("lookup"):
                 last, id = await binder.latest(self._owner, self._thread, last)
-            if last:  # A reply of which the store knows nothing may have been erased.
-                whole = transcript.since_bare_reply(whole)
+            # The store finds the replies of a named conversation, so any other may be erased.
+            whole = transcript.since_bare_reply(whole)
             if not (self._goes_by_name(entries) or self._tries_again(entries, last)):
                 last = None
             if last and (episode := await binder.find(self._owner, last, paused=False)):

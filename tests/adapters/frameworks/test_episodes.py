@@ -188,8 +188,7 @@ async def test_a_history_that_is_used_for_someone_else_brings_them_nothing(memco
     second = await others.run("yes please")
     assert ["7447" in prompt.text for prompt in script.prompts] == [True, False]
     assert second != first
-    marked = "crewai" not in make_rig.__module__  # Nothing in its messages says whose they were.
-    assert (await memcon.lookup(second)).task == ("yes please" if marked else TASK)
+    assert (await memcon.lookup(second)).task == "yes please"
 
 
 async def test_another_users_current_episode_is_not_joined(memcon, make_rig):

@@ -103,3 +103,15 @@ async def test_a_chat_goes_on_without_what_was_erased(turn, path):
         (True, False),
     ]
     assert script.prompts[2].extends(script.prompts[1])
+
+
+async def test_turns_that_were_erased_are_not_stored_again(turn, path):
+    script = Script()
+    await turn(script, "My address is 12 Elm Street")
+    async with MemCon.open(path) as memcon:
+        await memcon.erase(OWNER["scope"], user=OWNER["user"])
+        for text in ("Hello again", "Yes please"):
+            await turn(script, text)
+        [episode] = [episode async for episode in memcon.episodes()]
+        await memcon.finish(episode.id, success=True)
+        assert "Elm" not in repr([run async for run in memcon.export(OWNER["scope"])])

@@ -55,6 +55,7 @@ from memcon_async.records import (
     tool_action,
 )
 from memcon_async.records.episodes import Decision, FinishedEpisode
+from memcon_async.records.figures import Figure, Figures
 from memcon_async.records.results import (
     BackendHealth,
     Deletion,
@@ -91,6 +92,8 @@ __all__ = [
     "Estimator",
     "Event",
     "Experience",
+    "Figure",
+    "Figures",
     "FinishedEpisode",
     "FixedPolicy",
     "Health",

@@ -1,5 +1,6 @@
 """The arguments and options that several commands take."""
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -12,6 +13,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 Scope = Annotated[str, typer.Option(help="Whose memory.")]
 AnyScope = Annotated[str | None, typer.Option("--scope", help="Only this one.", show_default="all")]
 User = Annotated[str | None, typer.Option(help="One person within the scope.")]
+Since = Annotated[datetime | None, typer.Option(help="Only episodes that ended from then on.")]
+By = Annotated[str | None, typer.Option(help="Split the figures by this feature of the episodes.")]
 AllScopes = Annotated[bool, typer.Option("--all-scopes", help="The default.", hidden=True)]
 TokenBudget = Annotated[
     int, typer.Option(min=1, help="Your application's, which the pinned rules must fit.")

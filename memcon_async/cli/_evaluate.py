@@ -1,15 +1,14 @@
 """`memcon evaluate`: what the store's own traffic says about memory and each action."""
 
 from collections import defaultdict
-from dataclasses import fields
+from dataclasses import asdict
 from typing import Any
 
 from rich.table import Table
 
 from memcon_async import Estimator, Lift
 from memcon_async.cli._arguments import AnyScope, AsJson, Store
-from memcon_async.cli._output import console, plain, print_json, reading, run, say
-from memcon_async.cli._roles import Roles, ended_episodes
+from memcon_async.cli._output import console, ended_episodes, plain, print_json, reading, run, say
 from memcon_async.cli._words import counted, lift_words
 from memcon_async.learning import Estimate
 
@@ -74,13 +73,12 @@ def evaluate(
 
 
 async def _report(store: str, scope: str | None) -> dict[str, Any]:
-    estimator, roles = Estimator(), Roles()
+    estimator = Estimator()
     by_role: defaultdict[str, Estimator] = defaultdict(Estimator)
     episodes = successes = held_out = tokens = undecided = 0
     async with reading(store) as memcon:
-        stats = await memcon.stats(scope)
+        stats = await memcon.stats(scope, since=0)
     async for episode in ended_episodes(store, scope):
-        names = roles.add(episode)
         if episode.rater == "application":
             if episode.holdout:
                 held_out += 1
@@ -90,7 +88,7 @@ async def _report(store: str, scope: str | None) -> dict[str, Any]:
             tokens += episode.recalled_tokens
             undecided += not episode.decisions
             estimator.add(episode.policy, episode.draws, episode.result)
-            for name in names:  # The other roles are taken to choose as they did.
+            for name in stats.roles.keys() & episode.agents:  # Others choose as they did.
                 own = [decision.draw for decision in episode.decisions if decision.agent == name]
                 by_role[name].add(episode.policy, own, episode.result)
     return {
@@ -103,9 +101,9 @@ async def _report(store: str, scope: str | None) -> dict[str, Any]:
         "rated": stats.rated,
         "lift": stats.lift,
         "roles": [
-            {field.name: getattr(role, field.name) for field in fields(role)}
-            | {"estimates": by_role[role.name].estimates()}
-            for role in roles.commonest(stats.rated)
+            {"name": name, **asdict(role), "lift": role.success.lift}
+            | {"estimates": by_role[name].estimates()}
+            for name, role in stats.roles.items()
         ],
         "estimates": estimator.estimates(),
         "assumption": _ASSUMPTION,
@@ -115,12 +113,7 @@ async def _report(store: str, scope: str | None) -> dict[str, Any]:
 def _lift(found: Lift | None) -> str:
     if found is None:
         return "No lift yet: it needs episodes with memory and without, as holdout=0.1 gives."
-    if found.in_doubt:
-        return f"The lift has {lift_words(found)}."
-    return (
-        f"Lift over {found.holdout_episodes:,} held out: {100 * found.difference:+.1f} points "
-        f"(95% interval {100 * found.low:+.1f} to {100 * found.high:+.1f})."
-    )
+    return f"Lift: {lift_words(found)}."
 
 
 def _table(estimates: list[Estimate]) -> Table:

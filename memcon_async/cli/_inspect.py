@@ -6,12 +6,14 @@ from typing import Annotated
 
 import typer
 
-from memcon_async import Decision, EpisodeInfo, Memory, Recall, Stats
+from memcon_async import Decision, EpisodeInfo, Figures, Memory, Recall, Stats
 from memcon_async.cli._arguments import (
     AllScopes,
     AnyScope,
     AsJson,
+    By,
     Scope,
+    Since,
     Store,
     chosen_scope,
 )
@@ -19,10 +21,13 @@ from memcon_async.cli._output import print_json, reading, run, say
 from memcon_async.cli._words import (
     counted,
     decision_record,
+    gap_words,
     judge_words,
     lift_words,
     local_time,
+    mean_words,
     outcome_word,
+    quotable,
     rated_words,
     situation_words,
 )
@@ -37,16 +42,26 @@ def stats(
     store: Store,
     scope: AnyScope = None,
     all_scopes: AllScopes = False,
+    since: Since = None,
+    by: By = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count episodes, memories and tokens, and show the lift over the holdout."""
+    """Compare tasks with memory and without, and count episodes, memories and tokens."""
 
     async def command() -> None:
         chosen = chosen_scope(scope, all_scopes=all_scopes)
         async with reading(store) as memcon:
-            counts, scopes = await memcon.stats(chosen), await memcon.scopes()
+            counts = await memcon.stats(chosen, since=since.timestamp() if since else None, by=by)
+            scopes = await memcon.scopes()
         if as_json:
             return print_json({"scope": chosen, **dataclasses.asdict(counts), "scopes": scopes})
+        _say_figures("A task", counts.figures)
+        for kind, parts in ("For the role", counts.roles), (f"With {by} =", counts.groups):
+            for name, figures in parts.items():
+                together = figures.shared and parts is counts.roles  # The rest would only repeat.
+                _say_figures(f"{kind} {name!r}", figures, 2 if together else None)
+        if by and not counts.groups:
+            say(f"No stored episode began with the feature {by!r}.")
         rows = {"Scope": "all" if chosen is None else chosen} | _stats_rows(counts)
         if others := [name for name in scopes if name != chosen]:
             more = len(others) - _SCOPES_LISTED
@@ -55,6 +70,17 @@ def stats(
         _say_rows(rows)
 
     run(command())
+
+
+def _say_figures(title: str, figures: Figures, most: int | None = None) -> None:
+    rows = {}
+    for name, it in list(figures.measured().items())[:most]:
+        row = f"{mean_words(name, it.with_memory)} with memory"
+        row += f", {mean_words(name, it.without_memory)} without" * (it.without_memory is not None)
+        rows[name] = row + (f": {gap_words(name, found)}" if (found := quotable(it.lift)) else "")
+    if rows:
+        say(f"{title}, in {counted(figures.episodes, 'episode')}", "bold")
+        _say_rows(rows, "  ")
 
 
 def _stats_rows(counts: Stats) -> dict[str, str]:

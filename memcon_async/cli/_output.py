@@ -5,8 +5,8 @@ import dataclasses
 import json
 import math
 import sys
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, aclosing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from memcon_async import MemCon, MemConError, NotFoundError, Step, UsageError
+from memcon_async import FinishedEpisode, MemCon, MemConError, NotFoundError, Step, UsageError
+from memcon_async.storage import journal, open_database
 
 T = TypeVar("T")
 
@@ -40,6 +41,19 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
         yield partial(bar.advance, bar.add_task(title, total=total))
+
+
+async def ended_episodes(
+    store: str, scope: str | None, after: int = 0
+) -> AsyncGenerator[FinishedEpisode, None]:
+    """Yield every episode in the order in which they ended, with the outcome that it now has."""
+    async with aclosing(await open_database(store, create=False, read_only=True)) as database:
+        while page := await database.read(
+            lambda sql: journal.outcomes_as_ended(sql, after, 256, scope)  # noqa: B023
+        ):
+            for entry in page:
+                yield entry.finished
+            after = page[-1].seq
 
 
 def print_json(data: Any) -> None:

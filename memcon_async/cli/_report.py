@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from memcon_async import UsageError
-from memcon_async.cli._arguments import AnyScope, Store
+from memcon_async.cli._arguments import AnyScope, By, Since, Store
 from memcon_async.cli._output import console, errors, plain, run
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -21,17 +21,21 @@ def report(
         "report.html"
     ),
     scope: AnyScope = None,
+    since: Since = None,
+    by: By = None,
 ) -> None:
     """Write one offline page: is memory helping, what does it cost, and what was learned."""
-    run(_report(store, output, scope))
+    run(_report(store, output, scope, since.timestamp() if since else 0, by))
 
 
-async def _report(store: str, output: Path, scope: str | None) -> None:
+async def _report(
+    store: str, output: Path, scope: str | None, since: float, by: str | None
+) -> None:
     # Imported here, so that no other command waits for the chart and template libraries.
     from memcon_async.cli.report import gather, render
 
     _check_output(output)
-    found = await gather(store, scope)
+    found = await gather(store, scope, since, by)
     _write(output, render(found))
     console.print(f"{found.verdict.headline} {found.verdict.detail}", soft_wrap=True)
     console.print(f"Wrote {plain(output)}", soft_wrap=True)

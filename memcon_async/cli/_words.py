@@ -4,6 +4,8 @@ from datetime import datetime
 
 from memcon_async import PAPER_ACTIONS, THOMPSON_ACTIONS, Decision, Lift, Outcome, Stats
 
+LEAST_EPISODES = 10
+"""No verdict is given until each arm has this many."""
 _ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, *THOMPSON_ACTIONS)}
 
 
@@ -30,6 +32,30 @@ def lift_words(found: Lift) -> str:
         f"{100 * found.difference:+.1f} points over {found.holdout_episodes:,} held out "
         f"(95% interval {100 * found.low:+.1f} to {100 * found.high:+.1f})"
     )
+
+
+def quotable(found: Lift | None) -> Lift | None:
+    return (
+        found if found and min(found.episodes, found.holdout_episodes) >= LEAST_EPISODES else None
+    )
+
+
+def mean_words(measure: str, mean: float | None) -> str:
+    return (
+        "\N{EN DASH}"
+        if mean is None
+        else format(mean, {"success": ".0%", "steps": ".1f"}.get(measure, ".2f"))
+    )
+
+
+def gap_words(measure: str, found: Lift) -> str:
+    """Spell out a lift, with a decimal where whole points would hide which side of 0 it is on."""
+    fine = min(abs(found.low), abs(found.high), (found.high - found.low) / 8) < 0.01
+    scale, digits, unit = (100, int(fine), " points") if measure == "success" else (1, 2, "")
+    middle, low, high = (
+        f"{scale * it:+z.{digits}f}" for it in (found.difference, found.low, found.high)
+    )
+    return f"{middle}{unit} (95% interval {low} to {high})".replace("-", "\N{MINUS SIGN}")
 
 
 def rated_words(stats: Stats) -> str:

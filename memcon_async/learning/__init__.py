@@ -2,7 +2,7 @@
 
 from memcon_async.learning._baselines import FixedPolicy, RandomPolicy
 from memcon_async.learning._estimate import Estimate, Estimator
-from memcon_async.learning._lift import NEGLIGIBLE, Lift, RatedShare, lift, wilson
+from memcon_async.learning._lift import NEGLIGIBLE, Lift, RatedShare, gap, lift, wilson
 from memcon_async.learning._named import policy_named
 from memcon_async.learning._options import option_table
 from memcon_async.learning._paper import PAPER_ACTIONS, Reward, StateKey, achieved
@@ -32,6 +32,7 @@ __all__ = [
     "ThompsonPolicy",
     "UCBPolicy",
     "achieved",
+    "gap",
     "lift",
     "option_table",
     "policy_named",

@@ -1,8 +1,10 @@
-"""What memory adds to the success rate, measured against held-out episodes."""
+"""What memory adds to the success rate or to a mean, measured against held-out episodes."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from memcon_async.errors import UsageError
 
@@ -13,7 +15,7 @@ NEGLIGIBLE = 0.03
 
 @dataclass(frozen=True, slots=True)
 class Lift:
-    """The success rate with memory minus the rate without, and its 95% interval, from -1 to 1.
+    """A rate or a mean with memory minus the same without, and its 95% interval.
 
     Attributes:
         in_doubt: One arm was rated so much more often that this alone could explain the result.
@@ -54,7 +56,9 @@ def wilson(rate: float, size: float) -> tuple[float, float]:
     return max(0.0, (centre - reach) / (1 + pull)), min(1.0, (centre + reach) / (1 + pull))
 
 
-def lift(*groups: tuple[int, int, int, int], rated: RatedShare | None = None) -> Lift | None:
+def lift(
+    *groups: tuple[float, float, float, float], rated: RatedShare | None = None
+) -> Lift | None:
     """Compare the two arms, or return `None` if no group has both.
 
     A group is the episodes run under one holdout share: the successes and episodes with memory,
@@ -89,6 +93,25 @@ def lift(*groups: tuple[int, int, int, int], rated: RatedShare | None = None) ->
     if _claim(low, high) == _claim(found.low, found.high):
         return found
     return replace(found, low=low, high=high, in_doubt=True)
+
+
+def gap(*groups: Sequence[Sequence[float]]) -> Lift | None:
+    """Compare two arms' means as `lift` does rates. An arm is a count, a sum and a sum of squares.
+
+    The interval is a normal one. A small arm may be all alike by chance, so neither is taken to
+    vary less than both together. If nothing varies at all, there is no interval to give.
+    """
+    fair = np.array([group for group in groups if group[0][0] and group[1][0]])
+    if not len(fair):
+        return None
+    sizes, sums, squares = fair.T  # Each is by arm and by group.
+    together = squares.sum(0) / sizes.sum(0) - (sums.sum(0) / sizes.sum(0)) ** 2
+    variances = np.maximum(squares / sizes - (sums / sizes) ** 2, together).clip(0)
+    weights = sizes.prod(0) / sizes.sum(0)
+    difference = float(np.average(np.subtract(*sums / sizes), weights=weights))
+    reach = Z_95 * math.sqrt((variances / sizes).sum(0) @ (weights / weights.sum()) ** 2)
+    bounds = difference - reach, difference + reach
+    return Lift(difference, *bounds, *map(round, sizes.sum(1))) if reach > 1e-6 else None
 
 
 def _differ(rated: RatedShare) -> bool:

@@ -116,6 +116,7 @@ class FinishedEpisode:
         verdict: Whether the judge took it for a success, even if that was overridden.
         ended: The position at which it first ended.
         replaces: The result that it had before this one.
+        mistakes: The corrections and the refusals of each of the `agents`, if they are known.
     """
 
     id: str
@@ -135,6 +136,7 @@ class FinishedEpisode:
     verdict: bool | None = None
     ended: int = 0
     replaces: Result | None = None
+    mistakes: tuple[tuple[int, ...], ...] = ()
 
     @property
     def rating(self) -> Rating:

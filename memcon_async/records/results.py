@@ -6,6 +6,7 @@ from typing import Literal
 
 from memcon_async.learning import Lift, RatedShare
 from memcon_async.records.episodes import EpisodeRow, FinishedEpisode, Status
+from memcon_async.records.figures import Figures
 
 _STATUS_BY_RATER: dict[str | None, Status] = {
     "application": "finished",
@@ -86,6 +87,8 @@ class Stats:
         runs: The unarchived runs, imports included; `insights` likewise.
         input_tokens: As given to `record_usage`; `output_tokens` likewise.
         lift: The success rate with memory less that of the holdout, once there are both.
+        figures: What a task is like with memory and without. `roles` has the same for the
+            commonest agents, and `groups` for the commonest values of the feature `by`.
     """
 
     episodes_finished: int
@@ -108,6 +111,9 @@ class Stats:
     rated: RatedShare
     judge_compared: int
     judge_agreed: int
+    figures: Figures
+    roles: Mapping[str, Figures]
+    groups: Mapping[str, Figures]
 
 
 @dataclass(frozen=True, slots=True)

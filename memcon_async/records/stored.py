@@ -28,7 +28,7 @@ OBJECTS: dict[type, str] = {
     Result: "success steps max_steps score corrections refusals",
     # The row's own columns hold the id and the scope of these two, and an episode's seq and time.
     FinishedEpisode: "policy holdout holdout_share result reward decisions input_tokens "
-    "output_tokens agents rater verdict ended replaces",
+    "output_tokens agents rater verdict ended replaces mistakes",
     Memory: "kind text key origin goal_type success steps sources user private turns calls "
     "judged notes",  # `notes` stays last.
     KeptRecall: "id keys episode_id scope user agent data",  # Its text has a column of its own.
@@ -277,6 +277,7 @@ def finished_from(id: str, seq: int, at: float, scope: str, encoded: str) -> Fin
     data["decisions"] = tuple(map(_decision_from, data["decisions"]))
     askers = (decision.agent for decision in data["decisions"] if decision.agent)
     data["agents"] = tuple(data.get("agents") or dict.fromkeys(askers))
+    data["mistakes"] = tuple(map(tuple, data.get("mistakes", ())))
     data["ended"] = data.get("ended") or seq
     data["replaces"] = data.get("replaces") and Result(**data["replaces"])
     return FinishedEpisode(id=id, seq=seq, at=at, scope=scope, **data)

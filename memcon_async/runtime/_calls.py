@@ -19,10 +19,10 @@ from memcon_async.records import Insight, Memory, Plan, Recall, Usefulness, resu
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Decision, FinishedEpisode, Rating, Spec, Status
 from memcon_async.records.readers import Note, Record
-from memcon_async.runtime._admin import stats
 from memcon_async.runtime._episode import Episode, EpisodeBlock
 from memcon_async.runtime._listing import each_episode, each_outcome
 from memcon_async.runtime._parts import Parts
+from memcon_async.runtime._stats import stats
 from memcon_async.runtime._transfer import Records
 from memcon_async.runtime.controller import GetBeliefs, GetLearned
 from memcon_async.runtime.episodes.messages import Attach, Begin, Describe, Finish
@@ -286,10 +286,21 @@ class Calls(Parts):
         if late := await reach_all(self._followers, self._store.cursor, left_s):
             raise behind(late)
 
-    async def stats(self, scope: str | None = None) -> results.Stats:
-        """Count episodes, memories and tokens in one scope, or in all."""
+    async def stats(
+        self, scope: str | None = None, *, since: float | None = None, by: str | None = None
+    ) -> results.Stats:
+        """Count episodes, memories and tokens in one scope, or in all.
+
+        Args:
+            since: Only episodes that ended from then on, in seconds since 1970. Without it, the
+                counts are of all, and the `Figures` of the latest 10,000.
+            by: One of the `features` that episodes begin with, to split the `Figures` by.
+        """
         self._supervisor.require_open()
-        return await self._store.read(stats, _optional(scope))
+        if since != 0 and since is not None:
+            check.seconds("since", since)
+        by = check.label("by", by, self._settings.mask)
+        return await stats(self._store, _optional(scope), since, by)
 
     async def scopes(self) -> list[str]:
         """Return the names of the scopes that hold anything."""

@@ -284,6 +284,12 @@ def count_open(sql: Sql, scope: str | None) -> dict[tuple[bool, bool], int]:
     return {(bool(in_trial), bool(held)): number for in_trial, held, number in rows}
 
 
+def features(sql: Sql, ids: Sequence[str]) -> dict[str, dict[str, str | float]]:
+    """Return the features that these episodes began with, as far as they are still stored."""
+    rows = sql.rows(f"SELECT id, spec FROM episodes WHERE id IN ({marks(ids)})", *ids)
+    return {id: loads(spec)["features"] for id, spec in rows}
+
+
 def count_by_status(sql: Sql, scope: str | None) -> dict[str, int]:
     where, values = in_scope(scope)
     return dict(

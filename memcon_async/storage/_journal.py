@@ -142,11 +142,18 @@ def outcomes_as_ended(sql: Sql, after: int, limit: int, scope: str | None) -> li
     return [Entry(*row) for row in rows]
 
 
-def count_ended(sql: Sql, scope: str | None) -> int:
+def ended_since(sql: Sql, scope: str | None, at: float, most: int) -> tuple[int, int]:
+    """Count up to `most` of the latest episodes that ended since a time, and say where they start.
+
+    The position is one for `outcomes_as_ended` to go on from.
+    """
     where, values = in_scope(scope)
-    return int(
-        sql.rows(f"SELECT count(*) FROM journal WHERE kind = 'finish' AND {where}", *values)[0][0]
+    latest = (
+        f"SELECT seq FROM journal WHERE kind = 'finish' AND at >= ? AND {where} ORDER BY seq DESC"
     )
+    found = f"SELECT count(*), min(seq) FROM ({latest} LIMIT ?) AS latest"
+    count, first = sql.rows(found, at, *values, most)[0]
+    return int(count), first - 1 if count else head(sql)
 
 
 def _bare(sql: Sql, where: str, *values: object) -> list[Entry]:

@@ -37,7 +37,7 @@ def test_it_finds_the_winning_action_and_the_lift(tmp_path):
     assert found["deep"]["episodes"] == report["episodes"]
     assert report["lift"]["difference"] == report["success"] > 0
     text = evaluate(store)[1]
-    for words in ("deep 100.0%", "effective sample size", "Lift over", "logged memory as given"):
+    for words in ("deep 100.0%", "effective sample size", "Lift: +", "logged memory as given"):
         assert words in text
     assert "no finished episode" in evaluate(store, "--scope", "other")[1]
 

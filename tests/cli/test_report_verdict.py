@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from memcon_async import Decision, FinishedEpisode, Result, Situation
-from memcon_async.cli._roles import Roles
 from memcon_async.cli.report._timeline import Timeline
 from memcon_async.cli.report._verdict import comparable, decide
 from memcon_async.learning import RatedShare, lift
+from memcon_async.records.figures import Split, Tally
 
 TOO_LITTLE = "There is too little evidence to say whether memory is helping."
 
@@ -65,21 +65,22 @@ def test_useless_memory_is_seldom_called_helpful_or_harmful():
 
 
 def test_roles_that_pull_apart_are_both_named():
-    rng, roles, timeline = Random(0), Roles(), Timeline(1200)
+    rng, roles, timeline = Random(0), Split(), Timeline(1200)
     for n in range(1200):
         role, holdout = "reviewer" if n % 3 == 0 else "coder", rng.random() < 0.3
         chance = {"coder": (0.85, 0.45), "reviewer": (0.5, 0.8)}[role][holdout]
         ending = Result(rng.random() < chance, 3), 0.0, (), 0, 0, (role,)
         episode = FinishedEpisode("", 0, 0.0, "", "", holdout, 0.3, *ending)
         timeline.add(episode)
-        roles.add(episode)
-    verdict = decide(timeline.rows, None, roles.commonest(RatedShare(0, 0, 0, 0)))
+        for name in episode.agents:
+            roles.add(name, episode, name)
+    verdict = decide(timeline.rows, None, roles.commonest())
     assert verdict.lift.low > 0
     assert verdict.headline == "Memory helps the coder, but hurts the reviewer."
 
 
 def test_a_role_that_is_given_nothing_gets_no_credit_for_the_episodes_that_it_shares():
-    rng, roles, timeline = Random(0), Roles(), Timeline(400)
+    rng, roles, timeline = Random(0), Split(), Timeline(400)
     actions = {"coder": "deep", "reviewer": "noop"}
     made = [
         Decision(0, 0, Situation("fix", agent=r), (), a, {}, {}, {}) for r, a in actions.items()
@@ -90,10 +91,56 @@ def test_a_role_that_is_given_nothing_gets_no_credit_for_the_episodes_that_it_sh
         ending = result, 0.0, () if holdout else tuple(made), 0, 0, tuple(actions)
         episode = FinishedEpisode("", 0, 0.0, "", "", holdout, 0.3, *ending)
         timeline.add(episode)
-        roles.add(episode)
-    verdict = decide(timeline.rows, None, roles.commonest(RatedShare(0, 0, 0, 0)))
+        for name in episode.agents:
+            roles.add(name, episode, name)
+    verdict = decide(timeline.rows, None, roles.commonest())
     assert verdict.headline == "Memory is helping the coder."
     assert "recalls nothing for the reviewer" in verdict.detail
+
+
+def pipeline(means, seed=0, *, rater="application", score=(None, None), episodes=200):
+    """Every task succeeds. `means` are the corrections with memory and without."""
+    rng, timeline, tally = np.random.default_rng(seed), Timeline(episodes), Tally()
+    for _ in range(episodes):
+        held = bool(rng.random() < 0.2)
+        result = Result(True, 3, score=score[held], corrections=int(rng.poisson(means[held])))
+        episode = FinishedEpisode("", 0, 0.0, "", "", held, 0.2, result, 0.0, (), 0, 0, (), rater)
+        timeline.add(episode)
+        tally.add(episode)
+    return decide(timeline.rows, figures=tally.figures())
+
+
+@pytest.mark.parametrize("rater", ["application", None])
+def test_corrections_decide_where_success_shows_nothing(rater):
+    verdict = pipeline((0.3, 1.5), rater=rater)
+    assert (verdict.headline, verdict.detail[:21]) == (
+        "Memory is helping.",
+        "Corrections a task: 0",
+    )
+    assert pipeline((1.5, 0.3), rater=rater).headline == "Memory is hurting."
+
+
+def test_a_score_counts_and_may_pull_against_corrections():
+    assert pipeline((0, 0), score=(0.9, 0.6)).headline == "Memory is helping."
+    assert pipeline((1.5, 0.3), score=(0.9, 0.6)).headline == "Memory both helps and hurts."
+
+
+def test_corrections_that_memory_does_not_change_are_seldom_put_down_to_it():
+    tones = [pipeline((0.5, 0.5), seed, episodes=80).tone for seed in range(100)]
+    assert tones.count("unsure") >= 95
+
+
+def test_a_role_has_its_own_corrections_where_they_are_known():
+    result, roles = Result(True, 3, corrections=2, refusals=1), Split()
+    ending = result, 0.0, (), 0, 0, ("writer", "clerk")
+    episode = FinishedEpisode("", 0, 0.0, "", "", False, 0, *ending, mistakes=((2, 0), (0, 1)))
+    for name in episode.agents:
+        roles.add(name, episode, name)
+    found = {
+        name: (it.corrections.with_memory, it.refusals.with_memory)
+        for name, it in roles.commonest().items()
+    }
+    assert found == {"writer": (2, 0), "clerk": (0, 1)}
 
 
 def claims(success, rating, seed):

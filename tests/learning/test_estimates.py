@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from memcon_async import Draw, Estimator, Result, Situation, UsageError
-from memcon_async.learning import lift
+from memcon_async.learning import gap, lift
 
 START = Situation("clean")
 
@@ -97,3 +97,12 @@ def test_an_easier_time_under_another_share_is_not_credited_to_memory():
     found = lift((950, 1000, 0, 0), (810, 900, 90, 100), (100, 500, 100, 500))
     assert (found.difference, found.episodes) == (pytest.approx(0), 1400)
     assert found.low < 0 < found.high
+
+
+def test_a_gap_in_means_has_a_worked_interval_and_ignores_groups_with_one_arm():
+    found = gap([(4, 2, 2), (4, 8, 20)], [(9, 90, 900), (0, 0, 0)])  # 0 0 1 1 against 1 1 3 3
+    reach = 1.95996398454 * (2 * 1.1875 / 4) ** 0.5
+    assert (found.low, found.difference, found.high) == pytest.approx(
+        (-1.5 - reach, -1.5, reach - 1.5)
+    )
+    assert gap([(3, 1, 1), (0, 0, 0)]) is None

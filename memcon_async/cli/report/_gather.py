@@ -1,6 +1,7 @@
 """Reading what the page shows, of one scope or of all. Every list is cut to a fixed length."""
 
 import heapq
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -21,8 +22,7 @@ from memcon_async import (
     Stats,
     Usefulness,
 )
-from memcon_async.cli._output import reading
-from memcon_async.cli._roles import Role, Roles, ended_episodes
+from memcon_async.cli._output import ended_episodes, reading
 from memcon_async.cli.report._timeline import Goal, Timeline
 from memcon_async.cli.report._verdict import Verdict, decide
 from memcon_async.records import PLAN_PREFIX
@@ -79,7 +79,8 @@ class Report:
     policy: str | None
     goal_types: Sequence[GoalType]
     beliefs: Mapping[tuple[str, str | None], Belief] | None
-    roles: Sequence[Role]
+    since: float
+    by: str | None
     rules: Sequence[Memory]
     rule_count: int
     plans: Sequence[tuple[str | None, Plan]]
@@ -92,23 +93,19 @@ class Report:
     other_scopes: Sequence[str]
 
 
-async def gather(store: str, scope: str | None) -> Report:
+async def gather(store: str, scope: str | None, since: float = 0, by: str | None = None) -> Report:
     """Read a scope or all, as when the call began if an application is still writing."""
     async with reading(store) as memcon:
-        stats, scopes = await memcon.stats(scope), await memcon.scopes()
+        stats, scopes = await memcon.stats(scope, since=since, by=by), await memcon.scopes()
         chosen = scopes if scope is None else [scope]
-        ended = stats.episodes_finished + stats.episodes_unrated + stats.episodes_judged
-        # The counts outlast the erasing of a scope, after which its episodes no longer name it.
-        timeline = Timeline(
-            min(ended, await _read(store, partial(journal.count_ended, scope=scope)))
-        )
-        counts = Roles()
-        async with aclosing(ended_episodes(store, scope)) as episodes:
+        count = partial(journal.ended_since, scope=scope, at=since, most=sys.maxsize)
+        _, after = await _read(store, count)
+        timeline = Timeline(stats.figures.episodes)
+        async with aclosing(ended_episodes(store, scope, after)) as episodes:
             async for episode in episodes:
                 if timeline.count == timeline.capacity:
                     break
                 timeline.add(episode)
-                counts.add(episode)
         latest = {episode.id: episode for episode in timeline.recent}
         recent = [
             (episode, info.task)
@@ -137,7 +134,6 @@ async def gather(store: str, scope: str | None) -> Report:
     labels = {memory.goal_type for memory in memories.values()}
     stored = [record for _, record in notable if record.id in memories]
     policy = timeline.recent[-1].policy if timeline.recent else None
-    roles = counts.commonest(stats.rated)
     rules = await _read(store, lambda sql: [r for it in chosen for r in steering.rules(sql, it)])
     return Report(
         store="PostgreSQL" if "://" in store else Path(store).name,  # A URL may hold a password.
@@ -146,11 +142,12 @@ async def gather(store: str, scope: str | None) -> Report:
         made_at=time.time(),
         stats=stats,
         timeline=timeline,
-        verdict=decide(timeline.rows, stats.rated, roles),
+        verdict=decide(timeline.rows, stats.rated, stats.roles, stats.figures),
         policy=policy,
         goal_types=goal_types,
         beliefs=await _beliefs(store, scope, policy, goal_types),
-        roles=roles,
+        since=since,
+        by=by,
         rules=rules[:_RULES_SHOWN],
         rule_count=len(rules),
         plans=[(name if name in labels else None, plan) for _, name, plan in plans],

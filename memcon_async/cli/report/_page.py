@@ -6,12 +6,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from memcon_async.cli._words import counted, judge_words, meaning
+from memcon_async.cli._words import counted, gap_words, judge_words, mean_words, meaning, quotable
 from memcon_async.cli.report import _charts as charts
 from memcon_async.cli.report import _text as text
 from memcon_async.cli.report._gather import DECISIONS_SHOWN, RECALLED_SHOWN, Report, source_id
 from memcon_async.cli.report._timeline import RECENT_EPISODES, Failures, Timeline
-from memcon_async.cli.report._verdict import HOLDOUT, effect, points, quotable
+from memcon_async.cli.report._verdict import HOLDOUT, effect
 
 
 def render(report: Report) -> str:
@@ -29,7 +29,6 @@ def render(report: Report) -> str:
         effect=effect,
         judge_words=judge_words,
         meaning=meaning,
-        points=points,
         quotable=quotable,
         percent=text.percent,
         when=text.when,
@@ -46,6 +45,8 @@ def render(report: Report) -> str:
         report=report,
         stats=report.stats,
         timeline=timeline,
+        gap_words=gap_words,
+        mean_words=mean_words,
         decisions=decisions,
         colours=colours,
         charts=_charts(timeline, colours, with_lift=report.verdict.lift is not None),
@@ -73,7 +74,9 @@ def _charts(timeline: Timeline, colours: Mapping[str, str], *, with_lift: bool) 
         ("recalled_tokens", "Tokens recalled over time", rows[~rows["holdout"]]),
         ("model_tokens", "Model tokens over time", rows[rows["model_tokens"] > 0]),
         ("steps", "Steps over time", rows),
+        ("corrections", "Corrections over time", rows),
+        ("refusals", "Refusals over time", rows),
     ):
-        if len(chosen):
+        if chosen[column].any() or (len(chosen) and column in ("steps", "recalled_tokens")):
             drawn[column] = charts.mean_chart(title, chosen, column, len(rows))
     return drawn

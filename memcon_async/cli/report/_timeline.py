@@ -19,6 +19,8 @@ _COLUMNS = [
     ("rated", "?"),
     ("success", "?"),
     ("steps", "f4"),
+    ("corrections", "f4"),
+    ("refusals", "f4"),
     ("recalled_tokens", "f4"),
     ("model_tokens", "f8"),
 ]
@@ -57,7 +59,7 @@ class Failures:
 
 
 class Timeline:
-    """Keeps 39 bytes of each episode, and the last few episodes whole."""
+    """Keeps 47 bytes of each episode, and the last few episodes whole."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -88,6 +90,8 @@ class Timeline:
             rated,
             rated and episode.result.success,
             episode.result.steps,
+            episode.result.corrections,
+            episode.result.refusals,
             episode.recalled_tokens,
             episode.input_tokens + episode.output_tokens,
         )

@@ -5,22 +5,25 @@ difference when it lies within `NEGLIGIBLE` of zero. Roles, and the latest quart
 are mentioned when their own intervals tell another story.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from memcon_async.cli._roles import Role
-from memcon_async.cli._words import counted
+from memcon_async import Figures
+from memcon_async.cli._words import LEAST_EPISODES, counted, gap_words, mean_words, quotable
 from memcon_async.cli.report._text import clip
 from memcon_async.cli.report._timeline import Rows
 from memcon_async.learning import NEGLIGIBLE, Lift, RatedShare, lift
 
 HOLDOUT = "holdout=0.1"
-LEAST_EPISODES = 10
-"""No verdict is given until each arm has this many."""
 _TOO_LITTLE = "There is too little evidence to say whether memory is helping."
+_NO_DIFFERENCE = "Memory makes little or no difference to success."
+_BETTER = {"corrections": -1, "refusals": -1, "score": 1}
+_WIDER = 1.25  # With three more chances to be fooled, these intervals are widened to about 98.5%.
+points = partial(gap_words, "success")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,33 +51,65 @@ def measure(rows: Rows, rated: RatedShare | None = None) -> Lift | None:
     return quotable(lift(*groups, rated=rated))
 
 
-def quotable(found: Lift | None) -> Lift | None:
-    return (
-        found if found and min(found.episodes, found.holdout_episodes) >= LEAST_EPISODES else None
-    )
+def _changes(figures: Figures) -> dict[str, bool]:
+    """Say whether memory does good, for each measure but success that it clearly moves."""
+    moved = {}
+    for name, better in _BETTER.items():
+        found = quotable(getattr(figures, name).lift)
+        # A score comes with a rating, so it is no fairer a sample.
+        doubted = name == "score" and figures.success.lift and figures.success.lift.in_doubt
+        if (
+            found
+            and not doubted
+            and abs(found.difference) > _WIDER * (found.high - found.difference)
+        ):
+            moved[name] = found.difference * better > 0
+    return moved
 
 
-def points(found: Lift) -> str:
-    """Spell out a lift, with a decimal where whole points would hide which side of 0 it is on."""
-    fine = min(abs(found.low), abs(found.high), (found.high - found.low) / 8) < 0.01
-    middle, low, high = (
-        f"{100 * value:+z.{int(fine)}f}" for value in (found.difference, found.low, found.high)
-    )
-    return f"{middle} points (95% interval {low} to {high})".replace("-", "\N{MINUS SIGN}")
-
-
-def effect(role: Role) -> str | None:
-    """Return `helping` or `hurting`, if the role's own holdout shows either."""
-    found = quotable(role.lift)
-    if not found or found.low <= 0 <= found.high:
+def effect(role: Figures) -> str | None:
+    """Return `helping` or `hurting`, if the role's own holdout shows one and not the other."""
+    good = set(_changes(role).values())
+    if (found := quotable(role.success.lift)) and not found.low <= 0 <= found.high:
+        good.add(found.low > 0)
+    if len(good) != 1:
         return None
-    if found.high < 0:
+    if False in good:
         return "hurting"
     # A gain is the other roles', if the policy has learned to give this one nothing.
     return None if role.shared and (role.idle or 0) > 0.5 else "helping"
 
 
-def decide(ended: Rows, rated: RatedShare | None = None, roles: Sequence[Role] = ()) -> Verdict:
+def decide(
+    ended: Rows,
+    rated: RatedShare | None = None,
+    roles: Mapping[str, Figures] | None = None,
+    figures: Figures | None = None,
+) -> Verdict:
+    """Go by success, and where that shows nothing, by corrections, refusals and the score."""
+    verdict = _by_success(ended, rated, roles or {})
+    if not figures or not (moved := _changes(figures)):
+        return verdict
+    told = " ".join(
+        f"{name.capitalize()} a task: {mean_words(name, it.with_memory)} with memory and "
+        f"{mean_words(name, it.without_memory)} without, or {gap_words(name, it.lift)}."
+        for name, it in figures.measured().items()
+        if name in moved and it.lift
+    )
+    if verdict.headline in (_TOO_LITTLE, _NO_DIFFERENCE):
+        if len(set(moved.values())) == 1:
+            told += " Success shows no clear difference." * bool(verdict.lift)
+            good = all(moved.values())
+            headline = "Memory is helping." if good else "Memory is hurting."
+            return Verdict("good" if good else "bad", headline, told, verdict.lift)
+    elif verdict.tone == "unsure" or set(moved.values()) == {verdict.tone == "good"}:
+        return replace(verdict, detail=f"{told} {verdict.detail}")
+    return Verdict(
+        "unsure", "Memory both helps and hurts.", f"{told} {verdict.detail}", verdict.lift
+    )
+
+
+def _by_success(ended: Rows, rated: RatedShare | None, roles: Mapping[str, Figures]) -> Verdict:
     rows, fair = ended[ended["rated"]], comparable(ended)
     found = measure(fair, rated)
     if found is None:
@@ -96,10 +131,11 @@ def decide(ended: Rows, rated: RatedShare | None = None, roles: Sequence[Role] =
     )
     if len(fair) < len(rows):
         detail += f" That leaves out {len(rows) - len(fair):,} episodes that ran with no holdout."
-    helped, hurt = ([r for r in roles if effect(r) == it] for it in ("helping", "hurting"))
+    helped, hurt = ([r for r in roles if effect(roles[r]) == it] for it in ("helping", "hurting"))
     if (helped and hurt) or (helped and found.high < 0) or (hurt and found.low > 0):
         helps, hurts = (_named(them) or "overall" for them in (helped, hurt))
-        each = [f"{clip(r.name, 40)}, {points(r.lift)}" for r in [*helped[:2], *hurt[:2]] if r.lift]
+        lifts = {r: roles[r].success.lift for r in [*helped[:2], *hurt[:2]]}
+        each = [f"{clip(r, 40)}, {points(it)}" for r, it in lifts.items() if it]
         detail = f"For {'; for '.join(each)}. Over all roles, {detail}"
         return Verdict("unsure", f"Memory helps {helps}, but hurts {hurts}.", detail, found)
     lately = measure(fair[-len(fair) // 4 :], rated)
@@ -112,7 +148,7 @@ def decide(ended: Rows, rated: RatedShare | None = None, roles: Sequence[Role] =
         detail += f" In the latest quarter of them it is {points(lately)}."
         return Verdict("unsure", headline, detail, found)
     if helped and (others := [role for role in roles if role not in helped]):
-        idle = [role for role in others if (role.idle or 0) > 0.5]
+        idle = [role for role in others if (roles[role].idle or 0) > 0.5]
         detail = f"Over all roles, {detail} No gain shows for {_named(others)}."
         if idle:
             detail += f" The policy now mostly recalls nothing for {_named(idle)}."
@@ -124,13 +160,13 @@ def decide(ended: Rows, rated: RatedShare | None = None, roles: Sequence[Role] =
     if found.high < 0:
         return Verdict("bad", "Memory is hurting.", detail, found)
     if max(-found.low, found.high) <= NEGLIGIBLE:
-        return Verdict("unsure", "Memory makes little or no difference to success.", detail, found)
+        return Verdict("unsure", _NO_DIFFERENCE, detail, found)
     detail += " The interval includes zero; more episodes will narrow it."
     return Verdict("unsure", _TOO_LITTLE, detail, found)
 
 
-def _named(roles: Sequence[Role]) -> str:
-    names = [f"the {clip(role.name, 40)}" for role in roles[:2]]
+def _named(roles: Sequence[str]) -> str:
+    names = [f"the {clip(role, 40)}" for role in roles[:2]]
     return " and ".join(names) if len(roles) < 3 else f"{', '.join(names)} and others"
 
 

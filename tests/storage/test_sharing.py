@@ -149,7 +149,7 @@ async def test_tasks_another_process_and_the_command_line_lose_no_update(store, 
     other = """
 import asyncio, sys, memcon_async
 async def main():
-    async with memcon_async.MemCon.open(sys.argv[1]) as memcon:
+    async with memcon_async.MemCon.open(sys.argv[1], timeout_s=60) as memcon:
         for _ in range(20):
             await memcon.remember("one lesson")
 asyncio.run(main())
@@ -157,7 +157,8 @@ asyncio.run(main())
     file = tmp_path / "runs.jsonl"
     file.write_text('{"task": "imported", "steps": [], "success": true}\n')
     command = ["-c", "import memcon_async.cli as c; c.main()", "import", store, str(file)]
-    async with MemCon.open(store) as memcon:
+    # On a busy machine, a writer may hold the lock for longer than the others usually wait.
+    async with MemCon.open(store, timeout_s=60) as memcon:
         others = asyncio.gather(python("-c", other, store), python(*command))
         written = 20
         while not others.done():

@@ -31,6 +31,7 @@ async def application(postgres, pgbouncer):
         yield session
 
 
+@pytest.mark.usefixtures("with_pgvector")
 async def test_a_store_and_its_vectors_work_and_leave_nothing_on_the_connection(
     postgres, pgbouncer, application, monkeypatch
 ):

@@ -12,7 +12,7 @@ from memcon_async.storage import _sqlite_scrub, staging, traces
 from tests.cli.store_helpers import cli
 from tests.runtime.helpers import exported, play
 from tests.runtime.test_erasure import zebras
-from tests.storage.helpers import rows
+from tests.storage.helpers import rows, until
 from tests.storage.test_publishing import half_published, runs
 
 OLD = {"created_at": "2020-01-01T00:00:00Z"}
@@ -41,6 +41,11 @@ async def kill_import(store, records, monkeypatch):
         async with MemCon.open(store) as memcon:
             with pytest.raises(StoreError, match="killed"):
                 await memcon.import_episodes(records)
+
+
+async def nothing_owed(store):
+    owed = "SELECT unscrubbed_at, (SELECT count(*) FROM deletions) FROM head"
+    return await rows(store, owed) == [(None, 0)]
 
 
 def left(deletion):
@@ -117,12 +122,13 @@ async def test_a_delete_that_was_killed_is_finished(store, tmp_path, monkeypatch
             )
             with pytest.raises(StoreError, match="killed"):
                 await bystander.delete("zebra-id")
+        if not asked:  # The next process to open the store takes it up.
+            monkeypatch.setattr(_erasure, "_ABANDONED_AFTER_S", 0)
         async with MemCon.open(store) as memcon:
             if asked:
                 assert left(await memcon.delete("zebra-id")) == []
             else:
-                monkeypatch.setattr(_erasure, "_ABANDONED_AFTER_S", 0)
-                await memcon._housekeeper._eraser.take_up()
+                await until(lambda: nothing_owed(store))
             assert zebras(store, tmp_path) == set()
             with pytest.raises(NotFoundError):
                 await memcon.delete("zebra-id")

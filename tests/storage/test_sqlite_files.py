@@ -239,10 +239,12 @@ async def test_backups_in_a_read_only_folder_can_be_read(path):
                     assert not end.code, arguments
 
             own, folder, out = map(pathlib.Path, sys.argv[1:])
+            stores = list(folder.glob("*.db"))
             run("stats", own)  # What it imports may be out of another user's reach.
+            own.as_uri()  # Newer Pythons import for this on first use.
             if os.geteuid() == 0:  # Root may write anywhere.
                 os.setuid(65534)
-            for store in folder.glob("*.db"):
+            for store in stores:
                 run("stats", store)
                 run("copy", store, out / store.name)
                 run("export", store)

@@ -61,7 +61,9 @@ class Estimator:
 
     def add(self, policy: str, draws: Sequence[Draw], result: Result) -> None:
         """Count an episode that `policy` ran. One with no decisions says nothing."""
-        if not draws:
+        # Nor does a scope's opening, which rules actions out whatever the task.
+        opening = policy == "thompson" and any(0 in it.probabilities.values() for it in draws)
+        if not draws or opening:
             return
         self._logged[policy] += 1
         tokens = sum(draw.tokens for draw in draws)

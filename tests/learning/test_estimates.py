@@ -3,7 +3,15 @@ from random import Random
 
 import pytest
 
-from memcon_async import Draw, Estimator, Result, Situation, UsageError
+from memcon_async import (
+    PAPER_ACTIONS,
+    Draw,
+    Estimator,
+    Result,
+    Situation,
+    ThompsonPolicy,
+    UsageError,
+)
 from memcon_async.learning import gap, lift
 
 START = Situation("clean")
@@ -106,3 +114,17 @@ def test_a_gap_in_means_has_a_worked_interval_and_ignores_groups_with_one_arm():
         (-1.5 - reach, -1.5, reach - 1.5)
     )
     assert gap([(3, 1, 1), (0, 0, 0)]) is None
+
+
+def test_a_scopes_opening_does_not_void_the_default_policys_log():
+    policy, estimator, rng = (
+        ThompsonPolicy(floor=0.2, actions=PAPER_ACTIONS[:3]),
+        Estimator(),
+        Random(0),
+    )
+    for _ in range(120):
+        choice = policy.choose(Situation("wash"), ["shallow", "medium", "deep"], rng)
+        draws = [Draw(Situation("wash"), choice.action, choice.probabilities)]
+        policy.learn(draws, Result(True, 3))
+        estimator.add(policy.name, draws, Result(True, 3))
+    assert [(it.episodes, it.reason) for it in estimator.estimates()] == [(100, None)] * 3

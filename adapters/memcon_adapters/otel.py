@@ -72,6 +72,7 @@ _OPERATIONS = {
     "retrieval.completed": "search_memory",
     "retrieval.skipped": "search_memory",
     "memory.stored": "create_memory",
+    "memory.approved": "update_memory",
     "memory.retired": "update_memory",
     "memory.restored": "update_memory",
     "scope.pruned": "delete_memory",

@@ -52,13 +52,24 @@ class ScopeIndex:
         self._index(memory).add(memory.id, _terms(memory), failure=memory.success is False)
         self._link(memory.id, memory.sources)
 
-    def remove(self, memory: Memory, heir: str | None = None) -> None:
+    def remove(self, id: str, heir: str | None = None) -> None:
         """Stop finding a memory. Its links go to `heir` too, if it was merged into one."""
-        self._index(memory).remove(memory.id, _terms(memory), failure=memory.success is False)
+        self._runs.remove(id)
+        self._insights.remove(id)
         if heir is not None:
-            self._link(heir, self._sources.get(memory.id, ()))
-            for insight in self._supports.get(memory.id, ()):
+            self._link(heir, self._sources.get(id, ()))
+            for insight in self._supports.get(id, ()):
                 self._link(insight, [heir])
+
+    def forget(self, ids: Iterable[str]) -> None:
+        """Leave nothing of memories that have been deleted."""
+        for id in ids:
+            self.remove(id)
+            for links, back in (self._sources, self._supports), (self._supports, self._sources):
+                for other in links.pop(id, ()):
+                    back[other].remove(id)
+                    if not back[other]:
+                        del back[other]
 
     def drawn_from(self, run: str) -> list[str]:
         """Return the insights that a run supports."""
@@ -118,7 +129,7 @@ def _terms(memory: Memory) -> list[str]:
     found = terms(memory.searched)
     if memory.kind == "episode" and memory.success is None:
         found = [*found, " unrated"]  # Or many of them would hide a success with the same task.
-    if memory.user is None:
+    if memory.user is None or (memory.kind == "insight" and memory.origin != "user"):
         return found
     mark = _mark(memory.user)
     return [*found, mark] if memory.kind == "episode" else [mark + term for term in found]

@@ -1,28 +1,43 @@
-"""One scope's memory: condensed runs, procedures, privacy, ranking, lessons and rendering.
+"""One scope's memory: runs are read into moves, sources propose items, and a recall fences them.
 
 Nothing here does I/O or reads a clock.
 """
 
-from ._compose import compose, experience
-from ._output import without_reasoning
-from ._render import Content, estimate_tokens, render, rule_tokens
-from ._request import Request, Selection
-from ._runs import insight_memory, run_key, run_memory
-from ._scope import ScopeMemory
-from ._term_index import TermIndex
-from ._terms import terms, words
-from ._transcript import transcript
+from ._scope import OTHER, ScopeMemory
+from ._table import person
+from .reading import Move, cue_of, insight_memory, run_key, run_memory
+from .recall import (
+    Item,
+    LessonItem,
+    Reader,
+    Request,
+    RuleItem,
+    RunItem,
+    estimate_tokens,
+    render,
+    rule_tokens,
+    transcript,
+)
+from .sources import Draft, Wanted
+from .text import TermIndex, terms, without_reasoning, words
 
 __all__ = [
-    "Content",
+    "OTHER",
+    "Draft",
+    "Item",
+    "LessonItem",
+    "Move",
+    "Reader",
     "Request",
+    "RuleItem",
+    "RunItem",
     "ScopeMemory",
-    "Selection",
     "TermIndex",
-    "compose",
+    "Wanted",
+    "cue_of",
     "estimate_tokens",
-    "experience",
     "insight_memory",
+    "person",
     "render",
     "rule_tokens",
     "run_key",

@@ -7,12 +7,12 @@ through those that came after it, and ends where it would have ended had it been
 from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
-from ._goals import MOST_FRAMES
 from ._table import FADING, MemoryTable
 
 KEPT_CREDITS = 512
 
 _ALL = 0
+_MOST_GOALS = 1024
 _USUAL_SCORE_RATE = 0.1
 
 
@@ -80,7 +80,7 @@ class Credits:
         """Return a goal type's count and usual score, and then move it towards this one."""
         count, mean = self._usual.pop(goal, (1, prior))
         self._usual[goal] = count + 1, mean + _rate(count) * (score - mean)
-        if len(self._usual) > 2 * MOST_FRAMES:
+        if len(self._usual) > _MOST_GOALS:
             del self._usual[next(iter(self._usual))]
         return count, mean
 

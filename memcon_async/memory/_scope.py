@@ -1,250 +1,228 @@
-"""What is asked of one scope's core state: who sees what, plans, ranking and upkeep."""
+"""One scope's memory: how each kind of journal entry changes it, and what is asked of it."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from heapq import heapify, heappop, heappush
 from itertools import islice
-from random import Random
+from typing import Any, TypeVar
 
-from memcon_async.records import PLAN_PREFIX, Hit, Lesson, Memory, Merge, Plan, Usefulness
+from memcon_async.records import Hit, Lesson, Memory, Merge, Plan, Usefulness
 
-from ._fold import ScopeFold, opaque
-from ._goals import repeats_a_job, wording
-from ._places import vote
-from ._request import Guide, Request, Selection
-from ._runs import insight_key
-from ._table import ARCHIVED, EVERYONES, INSIGHT, PRIVATE, UNRATED
-from ._ways import Match, Votes, rivals, support
-from .actions import parse
+from . import _tuning as tuning
+from ._credit import Credits
+from ._table import ARCHIVED, FAILURE, INSIGHT, KEPT, PRIVATE, UNRATED, MemoryTable, person
+from .reading import OPENING
+from .recall import Floor, Gate, Item, LessonItem, Reader, Request, Shared
+from .sources import SOURCES, Ask, Draft, Lessons, Procedure, Proposal, Source
+from .text import digest, fingerprint
+from .vote import Places
 
-HINT = "Finish the whole job for one object before you start on the next."
-_SHARPNESS = 5
-"""A place's vote is its likeness to this power, so that a few close ones outvote many far ones."""
-_UNRATED_VOTE = 0.3
-_OTHER_GOAL = 0.5
-_MOST_GUIDES = 3
+S = TypeVar("S", bound=Source)
+
+OTHER = "other"
+"""The inferred goal type of a task that is like no run."""
+
+_MOST_COPIES = 1 << 30
+_COPIES_TO_KEEP = 12
+"""The vote needs several of a run to be sure, and the newest to see a change."""
 _SURPLUS_FOR_UPKEEP = 32
 
 
-class ScopeMemory(ScopeFold):
-    """The queries, which change nothing."""
+class ScopeMemory:
+    """A deterministic fold over one scope's journal entries.
 
-    def goal_type(self, task: str) -> str:
-        """The task's inferred goal type, as an opaque id."""
-        return opaque(self._inferred(task))
+    Args:
+        state: What `dump` returned.
+    """
 
-    def way(self, id: str) -> int:
-        """What a run did, as a number that runs which did the same share."""
-        return self._table.way[self._table.rows[id]]
+    def __init__(self, state: Any = None) -> None:
+        state = state or {}
+        self.runs: int = state.get("runs", 0)
+        self.insights: int = state.get("insights", 0)
+        self._table = table = MemoryTable(state.get("table"))
+        self._floor, self._places = Floor(state.get("floor")), Places(state.get("places"))
+        self._shared = Shared(table, state.get("shared"))
+        self._credits = Credits(table, state.get("credits"))
+        self._sources = [kind(table, state.get(kind.__name__)) for kind in SOURCES]
+        self._lessons, self._procedure = self._source(Lessons), self._source(Procedure)
+        self._way_names: dict[int, str] = dict(state.get("way_names", ()))
+        self._harmful: dict[int, None] = dict.fromkeys(state.get("harmful", ()))
+        rows = list(table.rows.values())
+        self._copies = Counter(table.group[row] for row in rows if not table.flags[row] & ARCHIVED)
+        self._crowded = {group for group, n in self._copies.items() if n > self._room(group)}
+        self._stored = {table.group[row] for row in rows if table.flags[row] & INSIGHT}
 
-    def sees(self, id: str, request: Request) -> bool:
-        """Whether the asker may be shown a memory whole. A backend's own record is nobody's."""
-        row = self._table.rows.get(id)
-        flags, owner = (0, 0) if row is None else (self._table.flags[row], self._table.owner[row])
-        if flags & EVERYONES:
-            return True
-        owner = owner or self._owner(request.default_user)
-        return owner == self._owner(request.user) if owner else not flags & PRIVATE
+    def dump(self) -> Any:
+        """JSON data from which an identical one is made."""
+        return {type(source).__name__: source.dump() for source in self._sources} | {
+            "runs": self.runs,
+            "insights": self.insights,
+            "table": self._table.dump(),
+            "floor": self._floor.dump(),
+            "places": self._places.dump(),
+            "shared": self._shared.dump(),
+            "credits": self._credits.dump(),
+            "way_names": list(self._way_names.items()),
+            "harmful": list(self._harmful),
+        }
+
+    # Changes.
+
+    def add(self, memory: Memory) -> None:
+        """Take in a new memory. One that is already known is ignored."""
+        if memory.id not in self._table.rows:
+            row = self._table.append(memory.id)
+            self._table.copies[row] = min(memory.count - 1, _MOST_COPIES)
+            self._describe(row, memory)
+            self._floor.add(row, memory)
+            self._shared.add(row, memory)
+            self._enter(row, memory)
+
+    def replace(self, memory: Memory) -> None:
+        """Put a run that was rated again, or an amended lesson, in place of its old form."""
+        if (row := self._table.rows.get(memory.id)) is not None:
+            live = self.holds(memory.id)
+            self._leave([row] * live)
+            self._describe(row, memory)
+            if live:
+                self._enter(row, memory)
+
+    def repeat(self, lesson: Memory, *, despite: bool) -> None:
+        """Count that a lesson was said again, perhaps of an episode that had been shown it."""
+        if (row := self._table.rows.get(lesson.id)) is not None:
+            self._table.copies[row] += 1
+            self._table.repeated[row] += despite
+            self.replace(lesson)
+
+    def archive(self, id: str) -> None:
+        """Stop recalling a memory and learning from it."""
+        if (row := self._table.live(id)) is not None:
+            self._leave([row])
+
+    def restore(self, memory: Memory) -> None:
+        """Undo `archive`. Maintenance leaves a restored memory alone from then on."""
+        row = self._table.rows.get(memory.id)
+        if row is not None and not self.holds(memory.id):
+            self._table.flags[row] |= KEPT
+            self._enter(row, memory)
+
+    def forget(self, ids: Iterable[str]) -> None:
+        """Leave nothing of memories that have been deleted."""
+        table = self._table
+        if not (rows := [table.rows[id] for id in dict.fromkeys(ids) if id in table.rows]):
+            return
+        self._leave([row for row in rows if not table.flags[row] & ARCHIVED])
+        self._floor.remove(rows)
+        self._shared.remove(rows)
+        ways = {table.way[row] for row in rows}
+        for row in rows:
+            self._stored.discard(table.group[row])
+            table.clear(row)
+        for way in ways.difference(table.way):
+            self._way_names.pop(way, None)
+
+    def dismiss(self, key: str, *, removed: bool) -> None:
+        """Keep a lesson that the operator removed from being drawn again, or undo that."""
+        (self._lessons.dismissed.add if removed else self._lessons.dismissed.discard)(key)
+
+    def retire_plan(self, way: int, *, retired: bool) -> None:
+        """Stop advising a way, whichever run it is drawn from, or undo that."""
+        (self._procedure.retired.add if retired else self._procedure.retired.discard)(way)
+
+    def ended(self, run: Memory, recalled: Sequence[str]) -> None:
+        """Add an episode to the records of the lessons that it was shown."""
+        table = self._table
+        for row in self._rows(recalled):
+            if table.flags[row] & INSIGHT:
+                table.shown[row] += 1
+                table.repeated[row] += self._lessons.came_anyway(row, run)
+                self._blame({row: row in self._harmful})
+
+    def credit(self, run: Memory, goal_type: str, recalled: Sequence[str], score: float) -> None:
+        """Learn from an episode's first outcome. Call this before its run is added or replaced."""
+        row = self._table.rows.get(run.id, len(self._table.ids))
+        self._blame(self._credits.add(row, digest(goal_type), self._rows(recalled), score))
+
+    def recredit(self, run: Memory, goal_type: str, recalled: Sequence[str], change: float) -> None:
+        """Learn that an episode's score was really this much higher."""
+        row = self._table.rows[run.id]
+        self._blame(self._credits.revise(row, digest(goal_type), self._rows(recalled), change))
+
+    # Recall.
+
+    def knows(self, id: str) -> bool:
+        return id in self._table.rows
+
+    def holds(self, id: str) -> bool:
+        """Whether the memory is known and not archived."""
+        return self._table.live(id) is not None
+
+    @property
+    def has_procedure(self) -> bool:
+        """Whether any run could say how a task is begun."""
+        return OPENING in self._places
+
+    def gate(self, request: Request) -> Gate:
+        return Gate(request, self._table, self._shared, self._floor)
+
+    def ask(self, request: Request, **details: Any) -> Ask:
+        return Ask(self.gate(request), self._places, **details)
+
+    def searched(self, request: Request) -> str:
+        """What the backends are asked: the request, less what a harness puts in every one."""
+        return replace(request, task=self._floor.strip(request.task)).text
 
     def checked(self, hit: Hit) -> Hit:
         """Of the scope's own memory, a backend is believed in nothing but the id and the score.
 
         Taken for a lesson or for the backend's own text, a private run would be shown to anyone.
         """
-        row = self._table.rows.get(hit.id)
-        if row is None:
+        if (row := self._table.rows.get(hit.id)) is None:
             return hit
         return Hit(hit.id, "insight" if self._table.flags[row] & INSIGHT else "episode", hit.score)
 
-    def sees_whole(self, run: Memory, request: Request) -> bool:
-        """As `sees`, for a run that may have become private since this process last heard of it."""
-        nobodys = not (run.user or request.default_user)
-        return self.sees(run.id, request) and not (run.private and nobodys)
+    def goal_type(self, request: Request) -> str:
+        """The name of the way in which the runs with such a task were done."""
+        ask = self.ask(Request(request.task, request.reader))
+        ways = ask.poll.ranked(lambda voter: voter.way) if ask.poll and ask.fits else []
+        return self._way_names.get(ways[0][0], OTHER) if ways else OTHER
 
-    def plan(self, request: Request) -> Plan | None:
-        """The plan for the user's goal type, or for the inferred one if none was given."""
-        task, label = request.task, request.goal_type
-        planner = self._planners.get(
-            self._inferred(task) if label is None else self._labelled(label)
-        )
-        return self._shown(planner.plan(task) if planner else None, request)
+    def propose(self, ask: Ask) -> Proposal:
+        """Ask every source what it needs to read, and how it will write its items."""
+        proposals = [source.propose(ask) for source in self._sources]
 
-    def advice(
-        self, request: Request, *, plan: bool, decompose: bool, votes: Votes | None = None
-    ) -> Selection:
-        """What a recall has to say beside runs and lessons: the next call, a hint and a plan."""
-        guide = self.guide(request, votes)
-        hint, single = (decompose and self.decompose(request)) or (None, None)
-        # Once calls have been made, the steps from here on take the place of the whole task's.
-        whole = self.plan(request) if plan and not (guide and request.under_way) else None
-        return Selection(guide=guide, procedure=plan, plan=whole or single, hint=hint)
+        def write(known: Mapping[str, Memory], _: Sequence[Item]) -> list[Item]:
+            items: list[Item] = []
+            for proposal in proposals:
+                items += list(proposal.write(known, items))
+            # A lesson is said once, though it goes on silencing what it is against.
+            return [
+                it for it in items if not (isinstance(it, LessonItem) and it.insight.id in ask.seen)
+            ]
 
-    def guide(self, request: Request, votes: Votes | None = None) -> Guide | None:
-        """The runs that were at a place like the episode's, and agree on the next call.
+        return Proposal(list(dict.fromkeys(id for it in proposals for id in it.ids)), write)
 
-        Before any call is made, a search's `votes` for whole runs have a say too.
-        """
-        if not self.places:
-            return None
-        table = self._table
-        retired = {table.shape[row] for row in self._retired}
-        voters = []
-        by_way: dict[int, float] = defaultdict(float)
-        for place, score in self.places.nearest(request):
-            row = table.rows[place.run_id]
-            trust = self._planners.trust(table.goal[row], table.shape[row])
-            if table.flags[row] & UNRATED:
-                trust = _UNRATED_VOTE * self._planners.promise(table.shape[row])
-            if trust and table.shape[row] not in retired and not table.flags[row] & ARCHIVED:
-                voters.append((place, score**_SHARPNESS * trust * (1 + table.value(row))))
-                by_way[table.way[row]] += voters[-1][1]
-        if votes and not request.under_way:
-            gain = {way: 1 + votes.get(way, 0) / own for way, own in by_way.items() if own}
-            ways = [self.way(place.run_id) for place, _ in voters]
-            voters = [(p, w * gain.get(way, 0)) for (p, w), way in zip(voters, ways, strict=True)]
-            voters = [voter for voter in voters if voter[1] > 0]
-        places: dict[str, int] = {}
-        winners = vote(voters)
-        # If any success agrees, it is the one to be shown and to speak for the rest.
-        for place in sorted(winners, key=lambda it: table.flags[table.rows[it.run_id]] & UNRATED):
-            places.setdefault(place.run_id, place.position)
-        if not places:
-            return None
-        row = table.rows[next(iter(places))]
-        planner = self._planners.get(table.goal[row])
-        record = planner.record(table.shape[row]) if planner else (1, 0)
-        record = (0, 0) if table.flags[row] & UNRATED else record
-        return Guide(dict(islice(places.items(), _MOST_GUIDES)), *record)
+    # What the operator and upkeep ask.
 
-    def decompose(self, request: Request) -> tuple[str, Plan | None] | None:
-        """For a task that does one job to several objects: a hint, and the plan for one object.
+    def plans(
+        self, reader: Reader
+    ) -> tuple[list[str], Callable[[Mapping[str, Memory]], dict[str, Plan]]]:
+        """The ids of the runs to read, and a function from those to each goal type's plan."""
+        return self._procedure.plans(self.gate(Request("", reader)), self._places.after(OPENING))
 
-        The task's words decide, as a goal type's name says nothing that could be relied on.
-        """
-        words = wording(request.task)
-        if not repeats_a_job(words):
-            return None
-        for name in self._goals.single(words):
-            planner = self._planners.get(self._digest("frame", name))
-            if planner and (plan := planner.plan(request.task)):
-                return HINT, self._shown(plan, request)
-        return HINT, None
+    def lesson(self, memory: Memory, reader: Reader) -> Lesson:
+        """A lesson with its record, and with its status for a reader who had no part in it."""
+        return self._lessons.listed(self.gate(Request("", reader)), memory)
 
-    def select(
-        self, hits: Sequence[Hit], k: int, rng: Random, request: Request, *, by_goal: bool = False
-    ) -> list[str]:
-        """The ids of the `k` hits most worth recalling, best first and without copies.
+    def lessons_due(self) -> dict[str, str]:
+        """The matters that lack the lesson they deserve, each with the id of a run to `draft`."""
+        return self._lessons.due(lambda matter: _group_of_lesson(matter) in self._stored)
 
-        Other people's notes are never among them. With `by_goal`, the successes of the request's
-        inferred goal type count twice as much as others.
-        """
-        goal = self._inferred(request.query or request.task) if by_goal else 0
-        table = self._table
-        # Comparing a run with its plan can only lower it, so that waits until it could be chosen.
-        ranked: list[tuple[float, int, int, int | None]] = []
-        known = goal in self._planners
-        for place, (id, _, score, text) in enumerate(hits):
-            row = table.rows.get(id)
-            if row is None:
-                if text:
-                    ranked.append((-score, place, self._digest("insight", insight_key(text)), None))
-            elif not table.flags[row] & ARCHIVED and (
-                not table.flags[row] & INSIGHT or self.sees(id, request)
-            ):
-                weight, retry = table.weight(row, rng)
-                own = table.goal[row]
-                if known and own != goal:
-                    weight *= _OTHER_GOAL
-                unchecked = row if own and not retry else None
-                ranked.append((-score * weight, place, table.group[row], unchecked))
-        heapify(ranked)
-        chosen: dict[int, str] = {}
-        while ranked and len(chosen) < k:
-            score, place, group, row = heappop(ranked)
-            if row is None:
-                chosen.setdefault(group, hits[place].id)
-            elif group not in chosen:
-                planner = self._planners.get(table.goal[row])
-                standing = planner.standing(table.shape[row]) if planner else 1.0
-                heappush(ranked, (score * (1 + standing) / 2, place, group, None))
-        return list(chosen.values())
+    def draft(self, matter: str, run: Memory) -> Draft | None:
+        return self._lessons.draft(matter, run)
 
-    def votes(self, hits: Sequence[Hit], request: Request) -> Votes:
-        """How much a search's runs say for each way, given their goal types and their records."""
-        table, goal = self._table, self._inferred(request.query or request.task)
-        other = _OTHER_GOAL if goal in self._planners else 1.0
-        best = max((hit.score for hit in hits), default=0.0)
-        matches = []
-        for hit in hits:
-            if best > 0 and (row := self._live_row(hit.id)) is not None:
-                weight = (1.0 if table.goal[row] in (goal, 0) else other) * (1 + table.value(row))
-                weight *= self._planners.trust(table.goal[row], table.shape[row])
-                facts = table.way[row], table.group[row], table.success(row)
-                matches.append(Match(weight * hit.score / best, *facts))
-        return support(matches)
-
-    def one_of_each(
-        self, hits: Sequence[Hit], votes: Votes, advice: Selection, rng: Random, request: Request
-    ) -> list[str]:
-        """The best run of each way that has support, or else the best run.
-
-        The way of the next step or of the plan comes first, so that the recall says one thing.
-        """
-        table, ways = self._table, rivals(votes)
-        if advice.guide and not request.under_way:
-            ways.insert(0, self.way(next(iter(advice.guide.places))))
-        elif advice.plan and (way := self.way(advice.plan.id.removeprefix(PLAN_PREFIX))) in ways:
-            ways.insert(0, way)
-        rows = [(hit, table.rows[hit.id]) for hit in hits if hit.id in table.rows]
-        found = []
-        for way in dict.fromkeys(ways):
-            alike = [h for h, r in rows if table.way[r] == way and table.success(r) is not False]
-            found += self.select(alike, 1, rng, request, by_goal=True)
-        return found or self.select(hits, 1, rng, request, by_goal=True)
-
-    def lessons_due(self) -> list[Lesson]:
-        """The mined lessons that have not yet been added as insights."""
-        return list(self._miner.due.values())
-
-    def forgettable(self, limit: int) -> list[str]:
-        """Memories whose episodes keep failing while their like succeed."""
-        return [self._table.ids[row] for row in islice(self._harmful, limit)]
-
-    def duplicates(self, limit: int) -> list[Merge]:
-        """Copies that no plan draws on, each with the memory that stands for it."""
-        table = self._table
-        merges = []
-        stand_ins: dict[int, int] = {}
-        for row in islice(self._surplus, limit + _SURPLUS_FOR_UPKEEP):
-            keeper = self._keepers[table.group[row]]
-            if table.flags[keeper] & ARCHIVED:
-                keeper = stand_ins.setdefault(keeper, row)
-            if keeper != row:
-                merges.append(Merge(table.ids[keeper], table.ids[row]))
-        return merges[:limit]
-
-    def protected(self, id: str) -> bool:
-        """Whether maintenance must leave it: the user wrote or restored it, or it is useful."""
-        row = self._table.rows.get(id)
-        return row is not None and self._protected(row)
-
-    @property
-    def needs_upkeep(self) -> bool:
-        """Whether there is enough to consolidate or forget."""
-        if self._harmful:
-            return True
-        enough = _SURPLUS_FOR_UPKEEP
-        return len(self._surplus) >= enough and len(self.duplicates(enough)) >= enough
-
-    def plans(self, user: str | None = None) -> dict[str, Plan]:
-        """Each goal type's plan, as the default `user` is shown it.
-
-        An inferred type is listed if a run without a label joined it.
-        """
-        reader = Request("", user=user, default_user=user)
-        found = {p.label: self._shown(p.plan(), reader) for p in self._planners if p.label}
-        return {label: plan for label, plan in found.items() if plan}
+    def dismissed(self, key: str) -> bool:
+        return key in self._lessons.dismissed
 
     def usefulness(self) -> list[Usefulness]:
         """The record of every unarchived memory that has been recalled, best first."""
@@ -253,9 +231,106 @@ class ScopeMemory(ScopeFold):
         found = [Usefulness(table.ids[r], table.recalls[r], table.value(r)) for r in rows]
         return sorted(found, key=lambda record: -record.value)
 
-    def _shown(self, plan: Plan | None, request: Request) -> Plan | None:
-        if plan is None or self.sees(plan.id.removeprefix(PLAN_PREFIX), request):
-            return plan
-        steps = [step if parse(step).call else self.shared.words(step) for step in plan.steps]
-        readable = any(map(str.isalpha, "".join(steps)))
-        return replace(plan, steps=tuple(steps), source_task="") if readable else None
+    def forgettable(self, limit: int) -> list[str]:
+        """Memories whose episodes fail while their like succeed, and lessons that do no good."""
+        return [self._table.ids[row] for row in islice(self._harmful, limit)]
+
+    def duplicates(self, limit: int) -> list[Merge]:
+        """Copies that nothing needs, each with the memory that stands for it."""
+        table, merges = self._table, []
+        for group in sorted(self._crowded):
+            keeper, *copies = table.copies_in(group)
+            surplus = copies[: len(copies) + 1 - self._room(group)]
+            merges += [
+                Merge(table.ids[keeper], table.ids[row])
+                for row in surplus
+                if not self._protected(row)
+            ]
+            if len(merges) >= limit:
+                break
+        return merges[:limit]
+
+    def protected(self, id: str) -> bool:
+        """Whether maintenance must leave it: the operator vouched for it, or it is useful."""
+        return id in self._table.rows and self._protected(self._table.rows[id])
+
+    @property
+    def needs_upkeep(self) -> bool:
+        """Whether there is enough to consolidate or forget."""
+        enough = _SURPLUS_FOR_UPKEEP
+        surplus = sum(self._copies[group] - self._room(group) for group in self._crowded)
+        return bool(self._harmful) or (surplus >= enough and len(self.duplicates(enough)) >= enough)
+
+    def _source(self, kind: type[S]) -> S:
+        return next(source for source in self._sources if isinstance(source, kind))
+
+    def _describe(self, row: int, memory: Memory) -> None:
+        table = self._table
+        flags = table.flags[row] & (ARCHIVED | KEPT) | PRIVATE * memory.private
+        table.owner[row] = person(memory.user)
+        if memory.kind == "insight":
+            table.flags[row] = flags | INSIGHT | KEPT * (memory.origin == "user" or memory.approved)
+            table.group[row] = _group_of_lesson(memory.key)
+            self._stored.add(table.group[row])
+            return
+        table.flags[row] = flags | {False: FAILURE, None: UNRATED, True: 0}[memory.success]
+        texts = [memory.text, *[text for step in memory.steps for text in step[:2]]]
+        texts += [turn.text for turn in memory.turns]
+        table.group[row] = fingerprint(memory.success, memory.goal_type, memory.user, *texts)
+        table.way[row] = memory.way
+        self._way_names.setdefault(memory.way, memory.way_name)
+
+    def _enter(self, row: int, memory: Memory) -> None:
+        self._table.flags[row] &= ~ARCHIVED
+        self._count(row, 1)
+        self._places.add(row, memory)
+        for source in self._sources:
+            source.add(row, memory)
+
+    def _leave(self, rows: Collection[int]) -> None:
+        for row in rows:
+            self._table.flags[row] |= ARCHIVED
+            self._count(row, -1)
+            self._harmful.pop(row, None)
+        if any(not self._table.flags[row] & INSIGHT for row in rows):
+            self._places.remove(rows)
+        for source in self._sources:
+            source.remove(rows)
+
+    def _count(self, row: int, change: int) -> None:
+        group = self._table.group[row]
+        if self._table.flags[row] & INSIGHT:
+            self.insights += change
+        else:
+            self.runs += change
+        self._copies[group] += change
+        crowded = self._copies[group] > self._room(group)
+        (self._crowded.add if crowded else self._crowded.discard)(group)
+        if not self._copies[group]:
+            del self._copies[group]
+
+    def _room(self, group: int) -> int:
+        return 1 if group < 0 else 1 + _COPIES_TO_KEEP
+
+    def _rows(self, ids: Sequence[str]) -> list[int]:
+        rows = self._table.rows
+        return [rows[id] for id in dict.fromkeys(ids) if id in rows]
+
+    def _blame(self, harmful: dict[int, bool]) -> None:
+        table = self._table
+        for row, blamed in harmful.items():
+            ignored = table.repeated[row] >= max(
+                tuning.IGNORED, tuning.IGNORED_SHARE * table.shown[row]
+            )
+            if (blamed or ignored) and not table.flags[row] & (ARCHIVED | KEPT):
+                self._harmful[row] = None
+            else:
+                self._harmful.pop(row, None)
+
+    def _protected(self, row: int) -> bool:
+        return bool(self._table.flags[row] & KEPT) or self._table.useful(row)
+
+
+def _group_of_lesson(key: str) -> int:
+    """It is below 0, which tells it from a group of runs."""
+    return -1 - fingerprint("insight", key)

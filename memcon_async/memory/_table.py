@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import pack, unpack
+from .text import fingerprint, pack, unpack
 
-ARCHIVED, INSIGHT, FAILURE, KEPT, PRIVATE, EVERYONES, UNRATED = 1, 2, 4, 8, 16, 32, 64
-"""A row's flags. `KEPT` marks what the user wrote or restored, `PRIVATE` what only its owner may
-see whole, and `EVERYONES` a lesson drawn from what everyone may see."""
+ARCHIVED, INSIGHT, FAILURE, KEPT, PRIVATE, UNRATED = 1, 2, 4, 8, 16, 32
+"""A row's flags. `KEPT` marks what the operator wrote, approved or restored, and `PRIVATE` what
+only its owner may see whole."""
 
 FADING = 0.97
 _PRIOR_RECALLS = 3
@@ -28,39 +28,43 @@ _GAP_TO_FORGET = 0.35
 
 _COLUMNS = {
     "flags": "B",
-    "pins": "B",  # how many plans draw on the run
     "group": "q",  # shared by copies
     "owner": "q",  # 0 if nobody was named
-    "goal": "q",
-    "shape": "I",
     "way": "I",
     "copies": "I",
     "recalls": "I",
+    "shown": "I",  # the ended episodes that recalled a lesson, rated or not
+    "repeated": "I",  # those in which its mistake came anyway
     "gain": "d",  # the fading sum of its episodes' scores above their goal types' usual score
     "total": "d",  # the fading sum of its episodes' scores
 }
 
 
+def person(user: str | None) -> int:
+    """The number that stands for a user, or 0 for nobody."""
+    return fingerprint("user", user) if user else 0
+
+
 class MemoryTable:
-    """Columns of numbers, a row for each memory in the order of arrival."""
+    """Columns of numbers, a row for each memory in order of arrival. A deleted one has no id."""
 
     __slots__ = ("ids", "rows", *_COLUMNS)
 
     flags: "array[int]"
-    pins: "array[int]"
     group: "array[int]"
     owner: "array[int]"
-    goal: "array[int]"
-    shape: "array[int]"
     way: "array[int]"
     copies: "array[int]"
     recalls: "array[int]"
+    shown: "array[int]"
+    repeated: "array[int]"
     gain: "array[float]"
     total: "array[float]"
 
     def __init__(self, state: Any = None) -> None:
         self.ids: list[str] = list(state["ids"]) if state else []
         self.rows = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        self.rows.pop("", None)
         for name, code in _COLUMNS.items():
             setattr(self, name, unpack(code, state[name] if state else None))
 
@@ -68,20 +72,26 @@ class MemoryTable:
         """The state, as JSON data."""
         return {"ids": list(self.ids)} | {name: pack(getattr(self, name)) for name in _COLUMNS}
 
-    def append(self, id: str, flags: int, group: int, owner: int, goal: int, shape: int) -> int:
-        """Add a row and return its number."""
+    def append(self, id: str) -> int:
+        """Add a row of zeros and return its number."""
         row = self.rows[id] = len(self.ids)
         self.ids.append(id)
-        self.flags.append(flags)
-        self.group.append(group)
-        self.owner.append(owner)
-        self.goal.append(goal)
-        self.shape.append(shape)
-        for column in self.way, self.pins, self.copies, self.recalls:
-            column.append(0)
-        self.gain.append(0)
-        self.total.append(0)
+        for name in _COLUMNS:
+            getattr(self, name).append(0)
         return row
+
+    def clear(self, row: int) -> None:
+        """Leave nothing of a deleted memory but its place."""
+        del self.rows[self.ids[row]]
+        self.ids[row] = ""
+        for name in _COLUMNS:
+            getattr(self, name)[row] = 0
+        self.flags[row] = ARCHIVED
+
+    def live(self, id: str) -> int | None:
+        """The row of a memory that is known and not archived."""
+        row = self.rows.get(id)
+        return None if row is None or self.flags[row] & ARCHIVED else row
 
     def credit(self, row: int, score: float, usual: float) -> None:
         """Count an episode that recalled this memory."""
@@ -105,33 +115,28 @@ class MemoryTable:
         gain = self.gain[row]
         return gain and gain / (self._evidence(row) + _PRIOR_RECALLS)
 
-    def success(self, row: int) -> bool | None:
-        return None if self.flags[row] & UNRATED else not self.flags[row] & FAILURE
-
     def recalled(self) -> list[int]:
         """The rows that have been recalled."""
         return list(map(int, np.flatnonzero(np.array(self.recalls))))
 
-    def copies_in(self, group: int, most: int) -> list[int]:
-        """The first rows of a group of copies."""
-        return list(map(int, np.flatnonzero(np.frombuffer(self.group, np.int64) == group)[:most]))
+    def copies_in(self, group: int) -> list[int]:
+        """The unarchived rows of a group of copies."""
+        rows = np.flatnonzero(np.frombuffer(self.group, np.int64) == group).tolist()
+        return [row for row in rows if not self.flags[row] & ARCHIVED]
 
     def useful(self, row: int) -> bool:
         """Whether episodes have done clearly better with it."""
         return self.value(row) > _USEFUL
 
-    def weight(self, row: int, rng: Random) -> tuple[float, bool]:
-        """What to multiply its relevance by, and whether that overlooks a bad record this once.
-
-        The shorter the bad record, the likelier it is to be overlooked.
-        """
+    def weight(self, row: int, rng: Random) -> float:
+        """What to multiply its relevance by. A short bad record is often ignored."""
         weight = _FAILURE_WEIGHT if self.flags[row] & (FAILURE | UNRATED) else 1.0
         if self.copies[row]:
             weight *= 1 + _REPEAT_BONUS * self.copies[row] / (1 + self.copies[row])
         gain = self.gain[row]
         if gain < -_ROUNDING and rng.random() < _RETRY_RATE / sqrt(self.recalls[row]):
-            return weight * _RETRY_WEIGHT, True
-        return weight * (1 + self.value(row)) if gain else weight, False
+            return weight * _RETRY_WEIGHT
+        return weight * (1 + self.value(row)) if gain else weight
 
     def _evidence(self, row: int) -> float:
         return (1 - FADING ** self.recalls[row]) / (1 - FADING)

@@ -5,13 +5,13 @@ from ._clean import CLOSE, LONE_CLOSE, OPEN, Mask, clean, clean_and_redact
 from ._memories import (
     PINNED,
     PLAN_PREFIX,
-    Argument,
-    Call,
+    Cue,
     Experience,
     Hit,
     Insight,
     Kind,
     Lesson,
+    LessonStatus,
     Memory,
     Merge,
     Origin,
@@ -21,6 +21,7 @@ from ._memories import (
     Turn,
     Usefulness,
 )
+from ._readings import Argument, Call, Case, Correction, Evidence, Place, tuples
 
 __all__ = [
     "CLOSE",
@@ -30,15 +31,21 @@ __all__ = [
     "PLAN_PREFIX",
     "Argument",
     "Call",
+    "Case",
+    "Correction",
+    "Cue",
+    "Evidence",
     "Experience",
     "Hit",
     "Insight",
     "Kind",
     "Lesson",
+    "LessonStatus",
     "Mask",
     "Memory",
     "Merge",
     "Origin",
+    "Place",
     "Plan",
     "Recall",
     "Step",
@@ -48,4 +55,5 @@ __all__ = [
     "clean_and_redact",
     "is_thought",
     "tool_action",
+    "tuples",
 ]

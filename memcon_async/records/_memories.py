@@ -1,11 +1,15 @@
 """What is stored and what is recalled."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from memcon_async.records._readings import Call, Evidence
 
 Kind = Literal["episode", "insight"]
-Origin = Literal["agent", "import", "user", "mined", "reflector"]
+Origin = Literal["agent", "import", "user", "mined", "reflector", "feedback", "correction"]
+"""An insight is a note (`user`), the application's `feedback`, a user's `correction` that was
+passed on as such, or was `mined` from runs or written by the `reflector`."""
+LessonStatus = Literal["proposed", "active", "archived"]
 
 PLAN_PREFIX = "plan:"
 """A plan's id is this, followed by the id of a run that the plan was drawn from."""
@@ -31,36 +35,35 @@ class Turn(NamedTuple):
     agent: str | None = None
 
 
-class Argument(NamedTuple):
-    """What a call was given.
+class Cue(NamedTuple):
+    """When an insight applies, and what limits who may read it.
 
     Attributes:
-        value: JSON data. Of a list of strings only the first is kept, and any other list or
-            object is `{}`.
-        source: `"user"`, the tool whose result held it, or `""` if the agent chose it.
+        agent: The role that it is for, if only one.
+        tool: The tool that it is about, if any. `verb` is the same, or a shell's program.
+        subjects: The tables and files that it is about.
+        values: Its words that came from one person's conversation.
+        witnesses: For each of its sources, a digest of whose it was, or 0 if nobody was named.
+        matter: For a mined one, the key of the evidence that it stands for.
+        test: For one whose words are renewed from its evidence, what it tests.
+        shared: A mined one in the words that all of its runs bear out.
+        against: The tools and values that it objects to, and `wanted` those that it asks for.
+        by: Who made a mined correction: `"user"`, `"agent"` or `"tool"`. It is `"reflector"` if
+            that said that the lesson is for every task.
     """
 
-    name: str
-    value: Any
-    source: str
-
-
-class Call(NamedTuple):
-    """A step, taken apart so that how it was done can be shown without whom it was for.
-
-    Attributes:
-        template: The action with placeholders for its values.
-        command: The start of a shell command or of an action in plain words, with its values.
-        refusal: The line with which it was refused, if it was.
-        asked: The user spoke between the last step and this one.
-    """
-
-    template: str
-    arguments: tuple[Argument, ...] = ()
-    command: str = ""
-    agent: str | None = None
-    refusal: str | None = None
-    asked: bool = False
+    agent: str = ""
+    tool: str = ""
+    verb: str = ""
+    subjects: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    witnesses: tuple[int, ...] = ()
+    matter: str = ""
+    test: tuple[str, ...] = ()
+    shared: str = ""
+    against: tuple[str, ...] = ()
+    wanted: tuple[str, ...] = ()
+    by: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,10 +80,11 @@ class Memory:
         user: Whose it is, if anyone was named.
         private: It may hold a person's values, so only its user is shown them.
         turns: The start of what the user said later, and each agent's final answer.
-        calls: A private run's steps, in the form from which others are shown how it was done.
+        calls: A run's steps, in the form from which others are shown how it was done.
         judged: Its `success` is the judge's verdict.
-        notes: JSON data: what `run_memory` drew from the whole run for plans and insights, or the
-            `count` that an insight was imported with.
+        way: A digest of the changes that a run made, and `way_name` their tools or verbs.
+        count: The number of times that an insight had been given when it was imported.
+        approved: The operator has approved the insight.
     """
 
     id: str
@@ -98,12 +102,23 @@ class Memory:
     turns: tuple[Turn, ...] = ()
     calls: tuple[Call, ...] = ()
     judged: bool = False
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    way: int = 0
+    way_name: str = ""
+    cue: Cue = Cue()  # noqa: RUF009
+    count: int = 1
+    approved: bool = False
+    evidence: Evidence = Evidence()  # noqa: RUF009
 
     @property
     def pinned(self) -> bool:
         """Whether it is a rule that is in every recall."""
         return self.key.startswith(PINNED)
+
+    @property
+    def team(self) -> bool:
+        """Whether several named agents had a part in the run."""
+        agents = {call.agent for call in self.calls} | {turn.agent for turn in self.turns}
+        return len(agents.union([step.agent for step in self.steps]) - {None}) > 1
 
     @property
     def searched(self) -> str:
@@ -133,10 +148,31 @@ class Merge:
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """An insight that has earned its place and is yet to be stored."""
+    """An insight as the operator sees it, with its record.
 
+    Attributes:
+        status: A `proposed` one reaches only its own user, or nobody while it awaits review.
+        sources: The ids of the latest runs and episodes that it came from.
+        user: Whose words it holds, if one named person's.
+        given: How often it was said, or borne out by a run.
+        shown: How many ended episodes recalled it. In `repeated` of them the mistake came anyway.
+        shared_text: What a stranger is shown of it, if anything.
+    """
+
+    id: str
     text: str
-    sources: tuple[str, ...]
+    status: LessonStatus
+    origin: Origin
+    sources: tuple[str, ...] = ()
+    agent: str | None = None
+    tool: str | None = None
+    user: str | None = None
+    pinned: bool = False
+    approved: bool = False
+    given: int = 1
+    shown: int = 0
+    repeated: int = 0
+    shared_text: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +192,7 @@ class Experience:
 
 @dataclass(frozen=True, slots=True)
 class Insight:
-    """A piece of advice. `count` is how often it was written, and is given by `remember` alone."""
+    """A piece of advice. From `remember` and `feedback`, `count` is how often it was given."""
 
     id: str
     text: str
@@ -168,7 +204,8 @@ class Insight:
 class Plan:
     """The steps that a goal type's successes share, with `[placeholders]`, and their record.
 
-    One that is not `rated` is drawn from unrated runs.
+    Of the similar runs that it rests on, `wins` went this way. One that is not `rated` is drawn
+    from unrated runs.
     """
 
     id: str
@@ -190,6 +227,8 @@ class Recall:
         insights: The pinned rules, and then the other insights.
         hint: Advice to finish one object before the next, for a task that repeats a job.
         next_step: One sentence on the call that similar successes made at this point.
+        next_tool: The tool that it advises calling now, if it does not advise speaking first.
+        confidence: How often advice this sure of that tool has been right, from 0 to 1.
     """
 
     text: str = ""
@@ -201,6 +240,8 @@ class Recall:
     plan: Plan | None = None
     hint: str | None = None
     next_step: str | None = None
+    next_tool: str | None = None
+    confidence: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

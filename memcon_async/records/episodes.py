@@ -205,6 +205,12 @@ class Withheld(NamedTuple):
     agent: str
 
 
+class Corrected(NamedTuple):
+    """Feedback was given on an agent's work. Its words are in a lesson."""
+
+    agent: str | None
+
+
 class MaintenanceDue(NamedTuple):
     operation: str
 
@@ -225,6 +231,7 @@ LogItem = (
     | Asked
     | Recalled
     | Withheld
+    | Corrected
     | MaintenanceDue
     | MaintenanceTaken
     | Usage

@@ -14,7 +14,21 @@ from typing import Any, Literal, TypedDict, cast
 
 from memcon_async.errors import StoreError
 from memcon_async.learning import Result, Situation
-from memcon_async.records import PINNED, Argument, Call, Memory, Step, Turn, episodes
+from memcon_async.records import (
+    PINNED,
+    Argument,
+    Call,
+    Case,
+    Correction,
+    Cue,
+    Evidence,
+    Memory,
+    Place,
+    Step,
+    Turn,
+    episodes,
+    tuples,
+)
 from memcon_async.records.episodes import Decision, FinishedEpisode, LogItem, Rating, Spec, Status
 from memcon_async.records.results import KeptRecall
 
@@ -30,7 +44,7 @@ OBJECTS: dict[type, str] = {
     FinishedEpisode: "policy holdout holdout_share result reward decisions input_tokens "
     "output_tokens agents rater verdict ended replaces mistakes",
     Memory: "kind text key origin goal_type success steps sources user private turns calls "
-    "judged notes",  # `notes` stays last.
+    "judged way way_name cue count approved evidence",  # `evidence` stays last.
     KeptRecall: "id keys episode_id scope user agent data",  # Its text has a column of its own.
 }
 """The records that are stored as objects, and their keys."""
@@ -38,13 +52,20 @@ OBJECTS: dict[type, str] = {
 ARRAYS: dict[type, str] = {
     Step: "action observation agent failed",
     Turn: "role text step agent",
-    Call: "template arguments command agent refusal asked",
-    Argument: "name value source",
+    Call: "template arguments command agent refusal asked redone mark choice changes",
+    Argument: "name value source outline",
+    Cue: "agent tool verb subjects values witnesses matter test shared against wanted by",
+    Evidence: "places cases corrections corrected refused",
+    Place: "after agent position speaks features amounts",
+    Case: "tool operation worked facts",
+    Correction: "key by agent tool verb words field wrong right subjects taken values summary did "
+    "remedy command",
     episodes.Observed: "action observation agent failed held location step_id pending",
     episodes.Said: "role text agent message_id",
     episodes.Asked: "agent query decision",
     episodes.Recalled: "agent query decision ids tokens failed answered reason",
     episodes.Withheld: "agent",
+    episodes.Corrected: "agent",
     episodes.MaintenanceDue: "operation",
     episodes.MaintenanceTaken: "",
     episodes.Usage: "input_tokens output_tokens",
@@ -52,8 +73,10 @@ ARRAYS: dict[type, str] = {
 """The records that are stored as arrays, and the order of their values."""
 
 UNRATED = ',"success":null,"steps":'
-JUDGED = ',"judged":true,"notes":'
+JUDGED = ',"judged":true,"way":'
 """What the summary of an unrated or a judged run holds, so that SQL can find it."""
+APPROVED = ',"approved":true,"evidence":'
+"""The same for an insight that the operator has approved."""
 
 LOG_ITEMS: dict[str, type] = {
     "step": episodes.Observed,
@@ -62,6 +85,7 @@ LOG_ITEMS: dict[str, type] = {
     "turn": episodes.Asked,
     "recall": episodes.Recalled,
     "withheld": episodes.Withheld,
+    "corrected": episodes.Corrected,
     "due": episodes.MaintenanceDue,
     "settled": episodes.MaintenanceTaken,
     "usage": episodes.Usage,
@@ -80,12 +104,16 @@ EntryKind = Literal[
     "restore",  # It came back.
     "retire_plan",  # The plan that was drawn from it left recall.
     "restore_plan",  # That plan came back.
+    "amend",  # An insight was approved, or lost some of its sources.
+    "dismiss",  # The operator removed an insight that was drawn from runs: it is not to come back.
+    "allow",  # The operator brought it back.
+    "reflect",  # The reflector was shown a run.
     "maintain",  # The scope was consolidated or made to forget.
     "rebuild",  # Earlier rows have changed, or a large import's `add`s came, stored as "bulk".
     "prune",  # Some of the scope's memories or episodes were deleted.
     "erase",  # All of them were. The entry's scope is its `tombstone`.
     "erase_user",  # All of one user's were. The entry's scope is the `tombstone` of the two.
-    "blank",  # A `prune` that an `erase` has overtaken.
+    "blank",  # An entry that an `erase` has overtaken.
     "relearn",  # Names in earlier entries have been replaced, so the policy must learn them anew.
 ]
 
@@ -98,8 +126,12 @@ class EntryData(TypedDict, total=False):
     by: str  # archive, restore: "user", "revise" or the maintenance operation
     heir: str | None  # archive: the memory that it was merged into
     operation: str  # maintain
+    key: str  # dismiss, allow: that of the insight, which outlasts its row
+    way: int  # retire_plan, restore_plan: that of the run, which outlasts its row
+    despite: bool  # repeat: the episode that it was said of had been shown it
     ids: list[str] | None  # prune, until every backend has deleted them
     scope: str | None  # erase, likewise
+    aged: bool  # prune: they were deleted for their age
     since: int  # prune, relearn: no entry up to this position names any of the deleted ids
     last_episode: int  # erase: the number of the last episode that had begun
 
@@ -298,9 +330,10 @@ def run_row(
 def insight_row(memory: Memory, text: str) -> Row:
     """A lesson that was drawn from runs is `vetted` if everyone may see it."""
     body = {"text": text, "origin": memory.origin, "sources": memory.sources}
-    vetted = memory.origin in ("mined", "reflector") and memory.sources and not memory.private
-    marks = {"vetted": vetted, "pinned": memory.pinned}
-    return _row(memory, body | {name: True for name, marked in marks.items() if marked})
+    vetted = memory.origin not in ("user", "import") and memory.sources and not memory.private
+    cue = {name: value for name, value in memory.cue._asdict().items() if value}
+    marks = {"vetted": bool(vetted), "pinned": memory.pinned, "approved": memory.approved}
+    return _row(memory, body | {name: it for name, it in (marks | {"cue": cue}).items() if it})
 
 
 def _row(memory: Memory, body: Mapping[str, Any]) -> Row:
@@ -309,10 +342,10 @@ def _row(memory: Memory, body: Mapping[str, Any]) -> Row:
     return Row(memory.id, memory.scope, memory.kind, memory.key, summary, whole, memory.user)
 
 
-def without_notes(summary: str) -> str:
+def without_evidence(summary: str) -> str:
     """Cut off the last field, which a recall does not need. In a string, its quotes are escaped."""
-    start, notes, _ = summary.partition(',"notes":')
-    return start + "}" * bool(notes)
+    start, evidence, _ = summary.partition(',"evidence":')
+    return start + "}" * bool(evidence)
 
 
 def steps_from(arrays: Iterable[Sequence[Any]]) -> tuple[Step, ...]:
@@ -327,4 +360,9 @@ def memory_from(id: str, scope: str, summary: str) -> Memory:
     data["calls"] = tuple(
         [Call(it[0], tuple(map(Argument._make, it[1])), *it[2:]) for it in data["calls"]]
     )
+    data["cue"] = Cue(*tuples(data["cue"]))
+    if "evidence" in data:
+        places, cases, corrections, *counts = tuples(data["evidence"])
+        drawn = map(Place._make, places), map(Case._make, cases), map(Correction._make, corrections)
+        data["evidence"] = Evidence(*map(tuple, drawn), *counts)  # type: ignore[arg-type]
     return Memory(id=id, scope=scope, **data)

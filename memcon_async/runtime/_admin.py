@@ -4,18 +4,21 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
+from memcon_async.memory import Reader
 from memcon_async.records.results import Deletion
 from memcon_async.runtime._erasure import Eraser
 from memcon_async.runtime._housekeeping import Housekeeper
 from memcon_async.runtime.events import Events, since
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.scopes.rules import Rules
+from memcon_async.runtime.scopes.states import Scopes
 from memcon_async.storage import Selection, steering
 
 
 @dataclass(eq=False, repr=False)
 class Remover:
     _store: Store
+    _scopes: Scopes
     _rules: Rules
     _eraser: Eraser
     _housekeeper: Housekeeper
@@ -23,13 +26,20 @@ class Remover:
 
     async def retire(self, id: str, *, runs: bool) -> tuple[str, ...]:
         start = time.perf_counter()
-        teachers = await self._store.read(steering.teachers, id) if runs else []
+        teachers = await self._teachers(id) if runs else []
         scope, retired = await self._store.write(partial(steering.retire, id=id, runs=teachers))
         for each in id, *retired:
             self._events.info(
                 "memory.retired", scope=scope, memory_id=each, duration_ms=since(start)
             )
         return tuple(retired)
+
+    async def _teachers(self, id: str) -> list[str]:
+        if (lesson := await self._store.read(steering.find, id)) is None:
+            return []
+        memory = (await self._scopes.fresh(lesson.scope)).memory
+        found = await self._store.read(steering.teachers, lesson)
+        return list(dict.fromkeys([*found, *memory.lesson(lesson, Reader()).sources]))
 
     async def restore(self, id: str) -> None:
         start = time.perf_counter()
@@ -38,9 +48,11 @@ class Remover:
 
     async def delete(self, selection: Selection) -> Deletion:
         start, scope = time.perf_counter(), selection.scope
+        for id in selection.ids or ():
+            await self._store.write(partial(steering.dismiss, id=id))
         deleted = await self._eraser.delete(selection)
         if not selection.everything:
-            await self._housekeeper.prepare(scope)
+            await self._housekeeper.mend(scope)
         await self._housekeeper.policy.relearned()
         unreached = await self._eraser.clear(scope)
         event = "scope.erased" if selection.everything or selection.person else "scope.pruned"

@@ -4,10 +4,10 @@ import math
 import secrets
 import time
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import anyio
 
@@ -15,11 +15,21 @@ from memcon_async.backends import BuiltinBackend
 from memcon_async.errors import BackendError, UsageError
 from memcon_async.learning import Action, Belief
 from memcon_async.memory import Request
-from memcon_async.records import Insight, Memory, Plan, Recall, Usefulness, results
+from memcon_async.records import (
+    Cue,
+    Insight,
+    Lesson,
+    LessonStatus,
+    Memory,
+    Plan,
+    Recall,
+    Usefulness,
+    results,
+)
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Decision, FinishedEpisode, Rating, Spec, Status
 from memcon_async.records.readers import Note, Record
-from memcon_async.runtime._episode import Episode, EpisodeBlock
+from memcon_async.runtime._episode import Episode, EpisodeBlock, feedback
 from memcon_async.runtime._listing import each_episode, each_outcome
 from memcon_async.runtime._parts import Parts
 from memcon_async.runtime._stats import stats
@@ -131,6 +141,13 @@ class Calls(Parts):
         revise = Finish(None, rating, revising=True)
         return await self._episodes.send(check.key("episode_id", episode_id), revise)
 
+    async def feedback(
+        self, episode_id: str, text: str, *, agent: str | None = None, from_user: bool = False
+    ) -> Insight:
+        """Give feedback by an episode's id, or an imported run's, as `Episode.feedback` does."""
+        said = feedback(None, text, agent, from_user, self._settings.mask)
+        return await self._episodes.send(check.key("episode_id", episode_id), said)
+
     def episodes(
         self, scope: str | None = None, *, status: Status | None = None, user: str | None = None
     ) -> AsyncIterator[results.EpisodeInfo]:
@@ -162,6 +179,8 @@ class Calls(Parts):
         user: str | None = None,
         pinned: bool = False,
         replaces: str | None = None,
+        agent: str | None = None,
+        tool: str | None = None,
     ) -> Insight:
         """Add an insight that maintenance never removes. One that is there already is counted.
 
@@ -169,16 +188,47 @@ class Calls(Parts):
             user: It is that person's alone.
             pinned: Put it first in every recall. Unless `user` is given, that is everyone's.
             replaces: The id of a memory to retire in the same commit.
+            agent: It is for that role alone.
+            tool: It is for work with that tool.
 
         Raises:
             UsageError: The scope's pinned rules would no longer fit `token_budget`.
         """
         scope, text = self._admit(scope), check.text("text", text, blank=False)
-        note = Note(text, pinned=check.flag("pinned", pinned))
+        mask = self._settings.mask
+        cue = Cue(check.label("agent", agent, mask) or "", check.label("tool", tool, mask) or "")
+        note = Note(text, pinned=check.flag("pinned", pinned), cue=cue)
         record = Record(None, note, check.user(user) if pinned else self._settings.whose(user))
         replaces = None if replaces is None else check.key("replaces", replaces)
         row = await self._transfer.encode(record, scope)
-        return await self._insights.remember(row, replaces, self.user)
+        return await self._insights.remember(row, replaces)
+
+    def insights(
+        self, scope: str = "default", *, status: LessonStatus | None = None
+    ) -> AsyncIterator[Lesson]:
+        """Yield a scope's lessons, oldest first, each with its status, sources and record."""
+        if status is not None and status not in get_args(LessonStatus):
+            raise UsageError(f"status must be one of {', '.join(get_args(LessonStatus))}")
+        return self._insights.each(self._admit(scope), status)
+
+    async def approve(self, id: str) -> None:
+        """Let a lesson reach everyone in its scope, and spare it from `prune` and maintenance."""
+        await self._insights.approve(self._admit(id, "id"))
+
+    async def reflect(
+        self, scope: str = "default", *, progress: Callable[[int, int], None] | None = None
+    ) -> int:
+        """Put to the reflector the stored runs with something to teach that it has not seen.
+
+        Return how many calls were made. If it is interrupted, call it again.
+
+        Args:
+            progress: Is told how many calls have been made and how many there are to be, first
+                before any is. If it raises, no more are made.
+        """
+        if self._reflector is None:
+            raise UsageError("open the store with a `reflector` to reflect")
+        return await self._reflector.go_through(self._admit(scope), progress)
 
     async def search(
         self,
@@ -198,8 +248,8 @@ class Calls(Parts):
         check.count("token_budget", budget, least=1)
         mask = partial(self._settings.mask, check.text("query", query))
         query = await self._supervisor.compute(len(query), mask)
-        request = Request(query, user=self._settings.whose(user), default_user=self.user)
-        return await self._retriever.search(await self._state(scope), action, request, budget)
+        request = Request(query, self._settings.reader(self._admit(scope), check.user(user)))
+        return await self._retriever.search(await self._scopes.get(scope), action, request, budget)
 
     async def import_episodes(
         self, records: Records, *, scope: str = "default", user: str | None = None
@@ -355,7 +405,8 @@ class Calls(Parts):
 
     async def plans(self, scope: str = "default") -> dict[str, Plan]:
         """Return a scope's current plans by goal type."""
-        return (await self._state(scope)).memory.plans(self.user)
+        ids, write = (await self._state(scope)).memory.plans(self._settings.reader(scope, None))
+        return write(await self._summaries.fetch(scope, ids))
 
     async def usefulness(self, scope: str = "default") -> list[Usefulness]:
         """Return what has been learned of each memory that episodes have recalled."""
@@ -388,7 +439,7 @@ class Calls(Parts):
         return None if user is None else Person(check.key("user", user), user == self.user)
 
     async def _state(self, scope: str) -> ScopeState:
-        return await self._scopes.get(self._admit(scope))
+        return await self._scopes.fresh(self._admit(scope))
 
 
 def _optional(scope: str | None) -> str | None:

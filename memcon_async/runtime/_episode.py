@@ -14,12 +14,13 @@ from typing import Literal
 import anyio
 
 from memcon_async.errors import MemConError, RuntimeClosedError, StoreUnavailableError, UsageError
-from memcon_async.records import Mask, Recall, Turn
+from memcon_async.records import Insight, Mask, Recall, Turn
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Observed, Rating, Said, Spec, Usage
 from memcon_async.records.results import KeptRecall, Outcome
 from memcon_async.runtime.episodes.messages import (
     Abandon,
+    Feedback,
     Finish,
     GetTurns,
     Record,
@@ -72,6 +73,7 @@ class Episode:
         features: Mapping[str, str | float] | None = None,
         shown: str = "",
         token_budget: int | None = None,
+        tools: Collection[str] | None = None,
     ) -> Recall:
         """Let the policy choose an action, and return what it brings.
 
@@ -81,11 +83,12 @@ class Episode:
         Args:
             shown: The earlier recalls that are still in the prompt. What they hold is left out.
             token_budget: A lower limit than the store's, for this recall. It cuts no pinned rule.
+            tools: The names of the tools that the agent has now. Nothing else is advised.
         """
         query = "" if query is None else check.text("query", query)
         agent, given = check.label("agent", agent, self._mask), check.features(features, self._mask)
         budget = None if token_budget is None else check.count("token_budget", token_budget)
-        room = check.text("shown", shown), budget
+        room = check.text("shown", shown), budget, _tools(tools)
         ask = StartRecall(self._nonce, self.user, query, agent, given, *room, time.perf_counter())
         return await self._episodes.recall(self.id, self.scope, ask)
 
@@ -151,6 +154,21 @@ class Episode:
         known = None if after is None else frozenset(check.token("after", id) for id in after)
         return await self._episodes.send(self.id, Say(self._nonce, turn, known))
 
+    async def feedback(
+        self, text: str, *, agent: str | None = None, from_user: bool = False
+    ) -> Insight:
+        """Make a lesson of the application's word on what `agent` last did, even after the end.
+
+        It is stored before this returns, and reaches every agent that shares the controller.
+
+        Args:
+            from_user: The words are the user's, or a model's, and not the application's. They reach
+                other people only as a correction in a run would.
+        """
+        return await self._episodes.send(
+            self.id, feedback(self._nonce, text, agent, from_user, self._mask)
+        )
+
     async def turns(self) -> list[Turn]:
         """Return what has been said since the task, as it is stored."""
         return await self._episodes.send(self.id, GetTurns(self._nonce))
@@ -209,6 +227,21 @@ class Episode:
     async def flush(self) -> None:
         """Write the steps and decisions so far, as leaving the block does. It stays open."""
         await self._episodes.flush(self.id, self.scope)
+
+
+def feedback(
+    nonce: str | None, text: str, agent: str | None, from_user: bool, mask: Mask
+) -> Feedback:
+    said = check.text("text", text, blank=False), check.label("agent", agent, mask)
+    return Feedback(nonce, *said, check.flag("from_user", from_user))
+
+
+def _tools(tools: Collection[str] | None) -> frozenset[str] | None:
+    if tools is None:
+        return None
+    if isinstance(tools, str) or not isinstance(tools, Collection):
+        raise UsageError("tools must be a list of names")
+    return frozenset(check.text("a tool's name", tool) for tool in tools)
 
 
 class EpisodeBlock:

@@ -134,10 +134,9 @@ class Eraser:
         deleted = 0
         if left.gone:
             async for found in self._pages(partial(traces.insights, traces=left)):
-                # What the user has written is theirs, even if it had also been drawn from runs.
-                written = [id for id, origin in found.rows if origin == "user"]
-                await self._rewrite(traces.rewrite_sources, left, written)
-                if ids := [id for id, origin in found.rows if origin != "user"]:
+                staying = [id for id, stays in found.rows if stays]
+                await self._rewrite(traces.rewrite_sources, left, staying)
+                if ids := [id for id, stays in found.rows if not stays]:
                     deleted += (await self._delete_rows(Selection(left.scope, ids=ids))).memories
         return deleted
 

@@ -87,6 +87,13 @@ class Housekeeper:
                 await self._upkeep.mine(state)
                 await self._snapshot(closing=True)
 
+    async def mend(self, scope: str) -> None:
+        """After a deletion, draw lessons from the remaining runs, and have a snapshot saved."""
+        with suppress(StoreError):
+            state = await self._scopes.fresh(scope)
+            state.unsaved += state.size
+            await self._upkeep.mine(state)
+
     async def catch_up(self) -> None:
         """Wait for what imports and deletions, of any process, have left to do in this one."""
         await self._scopes.rebuilt()

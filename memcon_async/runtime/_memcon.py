@@ -1,7 +1,7 @@
 """`MemCon`, the public face of the runtime, and the two ways to open one."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import wraps
 from typing import Any, ParamSpec
@@ -49,6 +49,8 @@ class MemCon(Calls):
         read_only: bool = False,
         redact: Callable[[str], str] | None = None,
         judge: Callable[[str], Awaitable[str]] | None = None,
+        colleagues: bool | Collection[str] = False,
+        review: bool = False,
     ) -> AbstractAsyncContextManager["MemCon", None]:
         """Run a controller on a store for the length of an `async with` block.
 
@@ -71,6 +73,9 @@ class MemCon(Calls):
             read_only: Write nothing to the store, which must exist. Calls that would write raise.
             redact: Rewrites each text and label once secrets are masked, to take out more.
             judge: An async text completion that rates unrated runs in the background.
+            colleagues: `True`, or the scopes, in which named people see each other's runs and
+                corrections whole.
+            review: Every lesson but those from `remember` waits until it is approved.
         """
         policy = policy_named(policy) if isinstance(policy, str) else policy
         backends = [BuiltinBackend()] if backends is None else backends

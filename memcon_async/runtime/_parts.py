@@ -50,19 +50,19 @@ class Parts:
         )
 
         self._summaries = summaries = Summaries(store)
-        self._scopes = scopes = Scopes(supervisor, store, summaries, settings.store_id)
+        self._scopes = scopes = Scopes(supervisor, store, summaries)
         self._rules = rules = Rules(settings, store)
-        self._insights = insights = Insights(store, rules, events)
+        self._insights = insights = Insights(settings, store, scopes, rules, events)
         self._retriever = retriever = Retriever(settings, fanout, summaries, rules, store, events)
-        reflector = None
+        self._reflector = reflector = None
         if complete := settings.reflector:
-            reflector = Reflector(
+            self._reflector = reflector = Reflector(
                 complete, settings, supervisor, store, scopes, summaries, insights, events
             )
         upkeep = Upkeep(supervisor, settings, store, scopes, fanout, insights, reflector, events)
 
         outcomes = Outcomes(supervisor, settings.policy.name, store, controller, upkeep, events)
-        parts = controller, scopes, retriever, upkeep, outcomes
+        parts = controller, scopes, retriever, upkeep, outcomes, insights
         new_actor = partial(EpisodeActor, supervisor, settings, store, *parts, events)
         episodes = Episodes(supervisor, store, retriever, upkeep, settings.timeout_s, new_actor)
         self._upkeep, self._episodes = upkeep, episodes
@@ -79,4 +79,4 @@ class Parts:
         self._transfer = Transfer(
             supervisor, settings.mask, store, episodes, rules, self._housekeeper, events
         )
-        self._remover = Remover(store, rules, eraser, self._housekeeper, events)
+        self._remover = Remover(store, scopes, rules, eraser, self._housekeeper, events)

@@ -98,7 +98,9 @@ class Transfer:
             try:
                 record = read_record(given)
                 note = record.content if isinstance(record.content, Note) else None
-                shared = note and (note.vetted or note.pinned)
+                shared = note and (
+                    note.vetted or note.pinned or note.cue.matter or note.cue.witnesses
+                )
                 if record.user is None and not shared:
                     record = record._replace(user=user)
                 row = await self.encode(record, scope)
@@ -171,6 +173,8 @@ async def _each(records: Records) -> AsyncIterator[_Given]:
 
 def _note_row(mask: Mask, id: str, scope: str, note: Note, user: str | None, count: int) -> Row:
     text = check.masked("text", note.text, mask)
+    if note.pinned and (note.cue.agent or note.cue.tool):
+        raise UsageError("a pinned rule is in every recall: leave out agent and tool, or pinned")
     memory = insight_memory(
         *(id, scope, text),
         origin=note.origin,
@@ -179,8 +183,9 @@ def _note_row(mask: Mask, id: str, scope: str, note: Note, user: str | None, cou
         user=user,
         vetted=note.vetted,
         pinned=note.pinned,
+        cue=note.cue._replace(shared=mask(note.cue.shared)),
     )
-    return insight_row(memory, text)
+    return insight_row(replace(memory, approved=note.approved), text)
 
 
 def _run_row(mask: Mask, id: str, scope: str, given: Run, user: str | None) -> Row:

@@ -65,6 +65,8 @@ class Event:
         memory.stored (info): A run, an insight or a whole import was stored.
             Fields: scope count duration_ms episode_id? kind? origin? memory_id?
             Text: insight
+        memory.approved (info): `approve` let a lesson reach everyone.
+            Fields: scope memory_id duration_ms
         memory.retired (info): `retire` archived a memory.
             Fields: scope memory_id duration_ms
         memory.restored (info): `restore` brought one back.

@@ -1,7 +1,7 @@
 """The options of `MemCon.open`, checked, and what follows from them."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from inspect import iscoroutinefunction
@@ -10,6 +10,7 @@ from random import Random
 from memcon_async.backends import Backend, BuiltinBackend
 from memcon_async.errors import UsageError
 from memcon_async.learning import Action, Policy
+from memcon_async.memory import Reader
 from memcon_async.records import Mask, clean, clean_and_redact
 from memcon_async.records import checks as check
 
@@ -33,6 +34,8 @@ class Settings:
     read_only: bool
     redact: Mask | None
     judge: Callable[[str], Awaitable[str]] | None
+    colleagues: bool | Collection[str]
+    review: bool
     store_id: str = ""
     """Known once the store is open. It is the seed if none is given."""
 
@@ -55,6 +58,11 @@ class Settings:
         """Check the user that a call names, and return the default if it names none."""
         return check.user(user) or self.user
 
+    def reader(self, scope: str, user: str | None) -> Reader:
+        """Return who reads a scope, given the user that the call or the episode names."""
+        colleagues = self.colleagues is True or scope in (self.colleagues or ())
+        return Reader(user or self.user, self.user, colleagues, self.review)
+
     def holds_out(self, episode_number: int) -> bool:
         return self.holdout > 0 and self.random(episode_number, "holdout").random() < self.holdout
 
@@ -67,6 +75,14 @@ class Settings:
         check.count("token_budget", self.token_budget, least=1)
         check.count("mailbox_size", self.mailbox_size, least=1)
         check.user(self.user)
+        check.flag("review", self.review)
+        if not isinstance(self.colleagues, bool):
+            if isinstance(self.colleagues, str | bytes) or not isinstance(
+                self.colleagues, Collection
+            ):
+                raise UsageError("colleagues must be True, False or a list of scopes")
+            scopes = frozenset(check.key("a scope in colleagues", it) for it in self.colleagues)
+            object.__setattr__(self, "colleagues", scopes)
         check.share("holdout", self.holdout)
         check.seconds("timeout_s", self.timeout_s)
         check.seconds("expire_after_s", self.expire_after_s)

@@ -9,6 +9,7 @@ from memcon_async.storage import _episodes as episodes
 from memcon_async.storage import _followers as followers
 from memcon_async.storage import _journal as journal
 from memcon_async.storage import _judging as judging
+from memcon_async.storage import _lessons as lessons
 from memcon_async.storage import _memories as memories
 from memcon_async.storage import _recalls as recalls
 from memcon_async.storage import _snapshot_parts as snapshot_parts
@@ -43,6 +44,7 @@ __all__ = [
     "followers",
     "journal",
     "judging",
+    "lessons",
     "memories",
     "open_database",
     "postgres_connection",

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memcon_async.records import PINNED
-from memcon_async.records.stored import loads, tombstone
+from memcon_async.records.stored import APPROVED, EntryData, loads, tombstone
 from memcon_async.storage._journal import Transaction, marks
 from memcon_async.storage._memories import Person
 from memcon_async.storage._recalls import forget
@@ -59,12 +59,15 @@ class Selection:
         if table == "staged":
             return f"scope = ? AND {old}", (self.scope, self.before)
         same_id = "FROM {} other WHERE other.id = {}.id"
+        values: tuple[Any, ...] = self.scope, self.before
         if table == "memories":  # An open episode is left to finish or expire.
             spared = f"SELECT 1 {same_id.format('episodes', table)} AND status = 'open'"
+            old += " AND (kind = 'episode' OR summary NOT LIKE ?)"
+            values += (f"%{APPROVED}%",)
         else:
             spared = f"SELECT 1 {same_id.format('memories', table)}"
             old = "status IN ('abandoned', 'expired') AND started_at < ?"
-        return f"scope = ? AND {old} AND NOT EXISTS ({spared})", (self.scope, self.before)
+        return f"scope = ? AND {old} AND NOT EXISTS ({spared})", values
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +114,8 @@ def delete(txn: Transaction, selection: Selection, progress: Progress) -> Progre
             txn.sql.queue(f"UPDATE {table} SET scope = ? WHERE scope = ?", moved, scope)
         _pend(txn, scope, seq)
     elif gone.ids:
-        _pend(txn, scope, txn.append("prune", scope, data={"ids": gone.ids, "since": gone.since}))
+        data = EntryData(ids=gone.ids, since=gone.since, aged=selection.before is not None)
+        _pend(txn, scope, txn.append("prune", scope, data=data))
     if progress.done and selection.person:
         txn.append("erase_user", tombstone(scope, selection.person.name))
     return progress

@@ -106,6 +106,23 @@ def entries(
     return [Entry(*row) for row in rows]
 
 
+def has_more(sql: Sql, scope: str, after: int, count: int) -> bool:
+    """Whether a scope has more than so many entries after a position."""
+    beyond = "SELECT 1 FROM journal WHERE scope = ? AND seq > ? ORDER BY seq LIMIT 1 OFFSET ?"
+    return bool(sql.rows(beyond, scope, after, count))
+
+
+def of_kinds(sql: Sql, scope: str, *kinds: str) -> list[Entry]:
+    """Return all of a scope's entries of some rare kinds, with their memories."""
+    rows = sql.rows(
+        "SELECT j.seq, j.at, j.kind, j.scope, j.subject, j.data, m.summary FROM journal j "
+        "LEFT JOIN memories m ON m.id = j.subject AND m.seq <= j.seq "
+        f"WHERE j.scope = ? AND j.kind IN ({marks(kinds)}) AND j.{PUBLISHED} ORDER BY j.seq",
+        *(scope, *kinds),
+    )
+    return [Entry(*row) for row in rows]
+
+
 def endings(sql: Sql, after: int, limit: int) -> list[Entry]:
     """Return the entries that hold an episode, without their memories."""
     return _bare(sql, "seq > ? AND kind IN ('finish', 'revise') ORDER BY seq LIMIT ?", after, limit)

@@ -1,11 +1,21 @@
 """Runs and insights: `summary` is the bounded form that is recalled, `body` the whole."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from memcon_async.errors import NotFoundError
-from memcon_async.records import PLAN_PREFIX
-from memcon_async.records.stored import EntryData, Row, StoredRun, Whole, dumps, loads, tombstone
+from memcon_async.records import PLAN_PREFIX, Memory
+from memcon_async.records.stored import (
+    EntryData,
+    EntryKind,
+    Row,
+    StoredRun,
+    Whole,
+    dumps,
+    loads,
+    memory_from,
+    tombstone,
+)
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import (
     PUBLISHED,
@@ -99,56 +109,22 @@ def rated_here(sql: Sql, scope: str) -> set[str]:
     return {id for (id,) in sql.rows(select, scope)}
 
 
-def _twin(txn: Transaction, row: Row) -> Any:
-    rows = txn.sql.rows(
-        "SELECT id, copies, summary, body FROM memories "
-        "WHERE scope = ? AND digest = ? AND kind = 'insight' AND seq <= ?",
-        *(row.scope, row.digest, txn.seq),
-    )
-    return rows[0] if rows else None
-
-
-def remember(txn: Transaction, row: Row) -> tuple[str, str, int]:
-    """Add a user's insight, and return its id, text and count.
-
-    A known one is counted again, brought back, and is the user's from then on.
-    """
-    twin = _twin(txn, row)
-    if twin is None:
-        insert(txn, txn.append("add", row.scope, row.id), row)
-        return row.id, loads(row.body)["text"], 1
-    id, copies, summary, body = twin
-    known = loads(body)
-    if known["origin"] != "user":
-        known.pop("vetted", None)
-        summary = dumps(loads(summary) | {"origin": "user", "private": row.owner is not None})
-        body = dumps(known | {"origin": "user"})
-        txn.sql.queue("UPDATE memories SET summary = ?, body = ? WHERE id = ?", summary, body, id)
-    txn.sql.queue("UPDATE memories SET copies = copies + 1 WHERE id = ?", id)
-    set_archived(txn, row.scope, id, archived=False)
-    txn.append("repeat", row.scope, id)
-    return id, known["text"], copies + 1
-
-
-def derive(txn: Transaction, row: Row, since: int) -> bool:
-    """Add an insight drawn from the scope as it was at `since`, and return whether it is new.
-
-    It is dropped if text has been deleted since then, as it could carry that text back.
-    """
-    if _twin(txn, row) or happened_since(txn.sql, row.scope, since, "erase", "prune"):
-        return False
-    insert(txn, txn.append("add", row.scope, row.id), row)
-    return True
-
-
-def count_reflection(txn: Transaction, scope: str, since: int) -> None:
+def count_reflection(txn: Transaction, scope: str, since: int, seen: str) -> None:
+    """Count a call to the reflector, and note the id of the run that it has now `seen`, if any."""
     if happened_since(txn.sql, scope, since, "erase"):
         scope = f"{tombstone(scope)}/"
+    elif seen and run(txn.sql, seen):
+        txn.append("reflect", scope, seen)
     txn.sql.queue(
         "INSERT INTO reflections VALUES (?, 1) "
         "ON CONFLICT (scope) DO UPDATE SET calls = reflections.calls + 1",
         scope,
     )
+
+
+def reflected(sql: Sql, scope: str) -> set[str]:
+    rows = sql.rows("SELECT subject FROM journal WHERE scope = ? AND kind = 'reflect'", scope)
+    return {id for (id,) in rows}
 
 
 def reflections(sql: Sql, scope: str | None) -> int:
@@ -171,14 +147,23 @@ def set_archived(
 def set_retired(txn: Transaction, id: str, *, retired: bool) -> str:
     """Archive or restore a memory or a plan at the user's word, and return its scope."""
     for subject in dict.fromkeys((id, id.removeprefix(PLAN_PREFIX))):
-        stored = "SELECT scope FROM memories WHERE id = ? AND seq <= ?"
-        for (scope,) in txn.sql.rows(stored, subject, txn.seq):
+        stored = "SELECT scope, summary FROM memories WHERE id = ? AND seq <= ?"
+        for scope, summary in txn.sql.rows(stored, subject, txn.seq):
+            memory = memory_from(subject, scope, summary)
             if subject == id:
                 set_archived(txn, scope, id, {"by": "user"}, archived=retired)
+                set_dismissed(txn, memory, dismissed=retired)
             else:
-                txn.append("retire_plan" if retired else "restore_plan", scope, subject)
+                kind: EntryKind = "retire_plan" if retired else "restore_plan"
+                txn.append(kind, scope, subject, {"way": memory.way})
             return str(scope)
     raise NotFoundError(f"no memory of this store's has the id {id!r}")
+
+
+def set_dismissed(txn: Transaction, memory: Memory, *, dismissed: bool) -> None:
+    """Note that a lesson is not to be drawn from runs again, even once its row has gone."""
+    if memory.origin in ("mined", "reflector"):
+        txn.append("dismiss" if dismissed else "allow", memory.scope, data={"key": memory.key})
 
 
 def maintain(
@@ -215,6 +200,16 @@ def newest(sql: Sql, scope: str, before: int, limit: int) -> list[tuple[int, str
         "ORDER BY seq DESC LIMIT ?",
         *(scope, before, limit),
     )
+
+
+def sample(sql: Sql, scope: str, runs: int, insights: int) -> list[tuple[int, str, str]]:
+    """Return the same of the last unarchived runs and the last insights, oldest first."""
+    latest = (
+        f"SELECT seq, id, summary FROM memories WHERE scope = ? AND kind = ? AND {PUBLISHED} "
+        "AND archived = 0 ORDER BY seq DESC LIMIT ?"
+    )
+    found = sql.rows(latest, scope, "episode", runs) + sql.rows(latest, scope, "insight", insights)
+    return sorted(found)
 
 
 class Person(NamedTuple):

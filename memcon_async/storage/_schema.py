@@ -131,8 +131,9 @@ def migrate(sql: Sql, found: int, *, key: str) -> None:
     for step in MIGRATIONS[found:]:
         for statement in step.format(key=key).split(";"):
             sql.run(statement)
+    if found in (1, 2):
+        summarise_again(sql, found)
     if found == 1:
-        summarise_again(sql)
         bury_erased_scopes(sql)
     if not found:
         sql.run("INSERT INTO head VALUES (?, 0, 0, 0, NULL)", uuid.uuid4().hex)

@@ -32,6 +32,10 @@ def load(sql: Sql, scope: str, name: str) -> tuple[int, Any]:
     return 0, None
 
 
+def position(sql: Sql, scope: str, name: str) -> int:
+    return snapshot(sql, scope, name)[0]
+
+
 def discard(txn: Transaction, scope: str) -> None:
     """Put the scope's snapshots out of use. Their parts are left for `drop`."""
     txn.sql.queue("DELETE FROM snapshots WHERE scope = ? AND name NOT LIKE ?", scope, f"{_PART}%")

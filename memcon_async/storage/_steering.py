@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from memcon_async.errors import NotFoundError, UsageError
 from memcon_async.records import PINNED, PLAN_PREFIX, Memory
-from memcon_async.records.stored import Row, loads, memory_from
+from memcon_async.records.stored import Row, memory_from
+from memcon_async.storage import _lessons as lessons
 from memcon_async.storage import _memories as memories
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import PUBLISHED, Transaction
@@ -67,7 +68,7 @@ def remember(
         for (id,) in sql.rows(twins, row.scope, note.key.removeprefix(PINNED)):
             memories.set_archived(txn, row.scope, id, {"by": "user"}, archived=True)
     digest = same.key if same else row.digest
-    stored = memories.remember(txn, replace(row, digest=digest))
+    stored = lessons.give(txn, replace(row, digest=digest))
     return *stored, digest.startswith(PINNED)
 
 
@@ -101,27 +102,21 @@ def retire(txn: Transaction, id: str, runs: Sequence[str]) -> tuple[str, list[st
     return scope, live
 
 
-def withdraw(txn: Transaction, lessons: Sequence[str]) -> None:
+def withdraw(txn: Transaction, ids: Sequence[str]) -> None:
     """Archive those that the reflector wrote, as it was told an outcome that has since changed."""
-    for id in lessons:
+    for id in ids:
         if (lesson := find(txn.sql, id)) and lesson.origin == "reflector":
             memories.set_archived(txn, lesson.scope, id, {"by": "revise"}, archived=True)
 
 
-def teachers(sql: Sql, id: str) -> list[str]:
-    """Return the runs that a lesson was drawn from, and all that show the same remedy."""
-    lesson = find(sql, id)
-    if lesson is None:
-        return []
-    sources = [run for it in lesson.sources if (run := find(sql, it)) and run.scope == lesson.scope]
-    fixes = [fix for run in sources for fix in run.notes.get("fixes", ())]
-    found = dict.fromkeys(run.id for run in sources)
-    for trouble, remedy in {(fix[0], fix[1]) for fix in fixes if fix[2] == lesson.text}:
-        for run_id, summary in sql.rows(
-            "SELECT id, summary FROM memories WHERE scope = ? AND archived = 0 AND summary LIKE ? "
-            f"AND {PUBLISHED}",
-            *(lesson.scope, f"%[{trouble},{remedy},%"),
-        ):
-            if [trouble, remedy] in [fix[:2] for fix in loads(summary)["notes"].get("fixes", ())]:
-                found[run_id] = None
-    return list(found)
+def dismiss(txn: Transaction, id: str) -> None:
+    """Keep a lesson that is about to be deleted from being drawn again."""
+    if memory := find(txn.sql, id):
+        memories.set_dismissed(txn, memory, dismissed=True)
+
+
+def teachers(sql: Sql, lesson: Memory) -> list[str]:
+    """Return the runs that a lesson was drawn from, and all that show the same correction."""
+    alike = "SELECT id FROM memories WHERE scope = ? AND kind = 'episode' AND summary LIKE ?"
+    rows = sql.rows(f"{alike} AND {PUBLISHED}", lesson.scope, f'%["{lesson.key}",%')
+    return [*lesson.sources, *[id for (id,) in rows]]

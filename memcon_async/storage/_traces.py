@@ -11,16 +11,19 @@ import hashlib
 import re
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from memcon_async.records import PLAN_PREFIX
+from memcon_async.errors import NotFoundError
+from memcon_async.records import PLAN_PREFIX, Memory
 from memcon_async.records.episodes import Decision, LogItem, Recalled, Spec
 from memcon_async.records.stored import dumps, loads, log_from, log_json, tombstone
 from memcon_async.storage._database import Sql
 from memcon_async.storage._followers import unconfirmed
 from memcon_async.storage._journal import SHARED, Transaction, happened_since, in_scope, marks
+from memcon_async.storage._lessons import amend
 
 PAGE = 256
 EARLY = "early/"
@@ -37,6 +40,7 @@ class Traces:
         gone: The position of each id's deletion. A later entry about that id is a newcomer's.
         erased: The position at which the whole scope was erased, or 0.
         since: No entry up to this position names anything that they deleted.
+        aged: Those of the ids that were deleted only for their age.
         names: Those that no remaining episode has, as far as that has been found out.
     """
 
@@ -47,6 +51,7 @@ class Traces:
     erased: int
     names: frozenset[str]
     since: int = 0
+    aged: frozenset[str] = frozenset()
 
     def alias(self, name: str) -> str:
         if _ALIAS.fullmatch(name):
@@ -99,7 +104,9 @@ def load(sql: Sql, scope: str) -> Traces | None:
     erased = max((seq for seq, *_, kind, _ in rows if kind == "erase"), default=0)
     names = frozenset(name for row in rows for name in loads(row[2]))
     since = min(loads(data).get("since", 0) for *_, data in rows)
-    return Traces(scope, [row[0] for row in rows], rows[0][1], gone, erased, names, since)
+    prunes = (loads(data) for *_, data in rows)
+    aged = frozenset(id for data in prunes if data.get("aged") for id in data["ids"])
+    return Traces(scope, [row[0] for row in rows], rows[0][1], gone, erased, names, since, aged)
 
 
 def scope_deleted_from(sql: Sql, id: str) -> str | None:
@@ -115,28 +122,38 @@ def scope_deleted_from(sql: Sql, id: str) -> str | None:
 
 
 def insights(sql: Sql, traces: Traces, after: int) -> Found:
-    """Find the id and the origin of each insight that deleted runs support."""
+    """Find each insight that deleted runs support, and whether it is to stay."""
     rows = sql.rows(
         "SELECT seq, id, summary FROM memories WHERE scope = ? AND kind = 'insight' AND seq > ? "
         "ORDER BY seq LIMIT ?",
         *(traces.scope, after, PAGE),
     )
     summaries = ((id, loads(summary)) for _, id, summary in rows)
-    drawn = [(id, it["origin"]) for id, it in summaries if traces.gone.keys() & it["sources"]]
-    return Found(_next(rows), drawn)
+    drawn = [(id, it) for id, it in summaries if traces.gone.keys() & it["sources"]]
+    return Found(_next(rows), [(id, _stays(it, traces)) for id, it in drawn])
+
+
+def _stays(insight: dict[str, Any], traces: Traces) -> bool:
+    """What was drawn from a run may quote it. What people said stays while it has a source."""
+    lost = traces.gone.keys() & insight["sources"]
+    if insight["origin"] == "user" or (insight["approved"] and lost <= traces.aged):
+        return True
+    left = [id for id in insight["sources"] if id not in lost and not _ALIAS.fullmatch(id)]
+    return insight["origin"] in ("feedback", "correction") and bool(left)
 
 
 def rewrite_sources(txn: Transaction, traces: Traces, ids: Sequence[str]) -> None:
-    rows = txn.sql.rows(f"SELECT id, summary, body FROM memories WHERE id IN ({marks(ids)})", *ids)
-    for id, *encoded in rows:
-        new = (
-            it | {"sources": list(map(traces.refer, it["sources"]))} for it in map(loads, encoded)
-        )
-        txn.sql.queue(
-            "UPDATE memories SET summary = ?, body = ? WHERE id = ?", *map(dumps, new), id
-        )
+    def without_them(lesson: Memory) -> Memory:
+        pairs = zip(lesson.sources, lesson.cue.witnesses, strict=False)
+        witnesses = tuple(0 if id in traces.gone else witness for id, witness in pairs)
+        sources = tuple(map(traces.refer, lesson.sources))
+        return replace(lesson, sources=sources, cue=lesson.cue._replace(witnesses=witnesses))
+
+    for id in ids:
+        with suppress(NotFoundError):
+            amend(txn, id, without_them)
+            txn.append("amend", traces.scope, id)
     txn.sql.queue("DELETE FROM snapshots WHERE scope = ?", traces.scope)
-    txn.append("rebuild", traces.scope)
 
 
 def entries(sql: Sql, traces: Traces, after: int) -> Found:
@@ -205,7 +222,7 @@ def rewrite_entries(txn: Transaction, traces: Traces, seqs: Sequence[int]) -> No
                 scope = tombstone(scope)
                 for decision in data.get("decisions", ()):
                     decision["state"] = []  # A policy may have made it of the scope's name.
-                if kind == "prune":  # The erasure that follows does all that this one asks.
+                if kind in ("prune", "dismiss", "allow"):  # The erasure has overtaken it.
                     kind, data = "blank", {}
         txn.sql.queue(
             "UPDATE journal SET kind = ?, scope = ?, subject = ?, data = ? WHERE seq = ?",

@@ -1,31 +1,34 @@
 """The part of a migration that SQL cannot do."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from memcon_async.memory import insight_memory, run_memory
-from memcon_async.records import Turn
-from memcon_async.records.stored import (
-    Row,
-    dumps,
-    insight_row,
-    loads,
-    run_row,
-    steps_from,
-    tombstone,
-)
+from memcon_async.records import Memory, Turn
+from memcon_async.records.stored import dumps, loads, steps_from, tombstone
 from memcon_async.storage._database import Sql
 
 
-def summarise_again(sql: Sql) -> None:
-    """Draw each memory's summary and digest anew from its body, which stays as it is."""
-    after = 0
-    page = "SELECT seq, id, scope, summary, body FROM memories WHERE seq > ? ORDER BY seq LIMIT 32"
+def summarise_again(sql: Sql, found: int) -> None:
+    """Draw each memory's summaries anew from its body, which stays as it is."""
+    after, public = 0, set[str]()
+    page = (
+        "SELECT seq, id, scope, summary, body, earlier FROM memories "
+        "WHERE seq > ? ORDER BY seq LIMIT 32"
+    )
     while rows := sql.rows(page, after):
         changes = []
-        for after, id, scope, summary, body in rows:
-            row = _row(id, scope, loads(summary), loads(body))
-            changes.append((row.digest, row.summary, after))
-        sql.many("UPDATE memories SET digest = ?, summary = ? WHERE seq = ?", changes)
+        for after, id, scope, summary, body, earlier in rows:
+            again = partial(_memory, id, scope, loads(body), public)
+            memory = again(loads(summary))
+            if found > 1 and memory.kind == "insight":  # The note's key may be a lesson's.
+                memory = replace(memory, key=loads(summary)["key"])
+            public.update([id] * (not memory.private))
+            public.update(it.key for it in memory.evidence.corrections if it.by == "tool")
+            before = [[seq, dumps(again(loads(then)))] for seq, then in loads(earlier or "[]")]
+            changes.append((memory.key, dumps(memory), earlier and dumps(before), after))
+        sql.many("UPDATE memories SET digest = ?, summary = ?, earlier = ? WHERE seq = ?", changes)
 
 
 def bury_erased_scopes(sql: Sql) -> None:
@@ -39,14 +42,26 @@ def bury_erased_scopes(sql: Sql) -> None:
         sql.queue("INSERT INTO deletions VALUES (?, ?, '', '[]', 1)", seq, scope)
 
 
-def _row(id: str, scope: str, summary: dict[str, Any], body: dict[str, Any]) -> Row:
-    origin = summary["origin"]
+def _memory(
+    id: str, scope: str, body: dict[str, Any], public: set[str], summary: dict[str, Any]
+) -> Memory:
+    """`public` has the ids of the runs that hold nothing of anyone's, and the keys of remedies."""
+    origin, user = summary["origin"], body.get("user")
     if summary["kind"] == "insight":
-        text, sources, count = body["text"], body["sources"], summary["notes"].get("count", 1)
-        note = insight_memory(id, scope, text, origin=origin, sources=sources, count=count)
-        return insight_row(note, text)
-    task, steps = body["task"], steps_from(body["steps"])
-    turns = [Turn(**turn) for turn in body.get("dialogue", ())]
-    outcome = {"success": body["success"], "goal_type": body["goal_type"]}
-    run = run_memory(id, scope, task, steps, origin=origin, turns=turns, **outcome)
-    return run_row(run, task, steps, body["score"], turns)
+        note = partial(insight_memory, id, scope, body["text"], origin=origin, user=user)
+        harmless = public.issuperset(body["sources"]) or note().key in public
+        return note(
+            sources=body["sources"],
+            count=summary["notes"].get("count", 1),
+            vetted=body.get("vetted", False) or harmless,
+            pinned=body.get("pinned", False),
+        )
+    run = run_memory(
+        *(id, scope, body["task"], steps_from(body["steps"])),
+        success=summary["success"],
+        goal_type=body["goal_type"],
+        origin=origin,
+        turns=[Turn(**turn) for turn in body.get("dialogue", ())],
+        user=user,
+    )
+    return replace(run, judged=summary.get("judged", False))

@@ -58,7 +58,7 @@ class Nodes:
 
     def remove(self, key: str) -> None:
         terms = self.terms.pop(key)
-        self._index.remove(f"{key} {digest(*terms)}", terms, failure=False)
+        self._index.remove(f"{key} {digest(*terms)}")
 
     def nearest(self, terms: list[str], limit: int) -> dict[str, float]:
         found: dict[str, float] = {}

@@ -1,11 +1,12 @@
 """A record to import, which is an export's, a list of steps or a chat, and the export's form."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_args
 
 from memcon_async.errors import UsageError
-from memcon_async.records import Origin, Step, Turn
+from memcon_async.records import Cue, Origin, Step, Turn
 from memcon_async.records import checks as check
 from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._chats import read_chat, request_user
@@ -13,7 +14,7 @@ from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats import is_message, pydantic_ai, swe_agent
 from memcon_async.records.stored import Whole, steps_from
 
-VERSION = 2
+VERSION = 3
 
 
 class Run(NamedTuple):
@@ -37,6 +38,8 @@ class Note(NamedTuple):
     sources: tuple[str, ...] = ()
     vetted: bool = False
     pinned: bool = False
+    approved: bool = False
+    cue: Cue = Cue()
 
 
 class Record(NamedTuple):
@@ -181,9 +184,23 @@ def _note(record: Fields) -> Note:
     sources = values.listed("sources", record.get("sources") or [])
     ids = tuple(check.key("a source", values.name(source) or source) for source in sources)
     text = check.text("text", _required(record, "text"), blank=False)
-    return Note(
-        text, origin, ids, *(values.flag(it, record.get(it)) for it in ("vetted", "pinned"))
-    )
+    marks = {it: values.flag(it, record.get(it)) for it in ("vetted", "pinned", "approved")}
+    cue = _cue(values.fields("cue", record.get("cue") or {}))
+    return Note(text, origin, ids, cue=cue, **marks)
+
+
+def _cue(given: Fields) -> Cue:
+    found: dict[str, Any] = {}
+    for name in given.keys() & Cue._fields:
+        what = f"the cue's {name}"
+        if isinstance(Cue._field_defaults[name], str):
+            found[name] = check.text(what, given[name])
+        else:
+            read = check.count if name == "witnesses" else check.text
+            found[name] = tuple(read(what, it) for it in values.listed(what, given[name]))
+    if found.get("matter") and not re.fullmatch("[0-9a-f]{32}", found["matter"]):
+        raise UsageError("the cue's matter must be as it was exported")
+    return Cue(**found)
 
 
 def export_record(memory: Whole) -> dict[str, Any]:

@@ -20,9 +20,10 @@ from typing import Any
 import anyio
 
 from memcon_async import errors
-from memcon_async.records import Recall
+from memcon_async.records import Insight, Origin, Recall
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import (
+    Corrected,
     EpisodeRow,
     Observed,
     Rating,
@@ -40,6 +41,7 @@ from memcon_async.runtime.episodes.outcomes import Outcomes, changes
 from memcon_async.runtime.episodes.state import EpisodeState
 from memcon_async.runtime.events import Events, since
 from memcon_async.runtime.journal.store import Store
+from memcon_async.runtime.scopes.insights import Insights, Work
 from memcon_async.runtime.scopes.retrieval import RecallJob, Retriever
 from memcon_async.runtime.scopes.states import Scopes, ScopeState
 from memcon_async.runtime.scopes.upkeep import Upkeep
@@ -65,6 +67,7 @@ class EpisodeActor(Actor):
     _retriever: Retriever
     _upkeep: Upkeep
     _outcomes: Outcomes
+    _insights: Insights
     _events: Events
     id: str
     _report: Report
@@ -107,6 +110,8 @@ class EpisodeActor(Actor):
                 return True
             case messages.Finish():
                 return await self._finish(message)
+            case messages.Feedback():
+                return await self._feedback(message)
             case messages.Expire():
                 state = await self._load()
                 if state.row.status == "open" and not state.has_unwritten:
@@ -262,14 +267,15 @@ class EpisodeActor(Actor):
     ) -> RecallJob:
         spec, agent, memory = state.row.spec, ask.agent, scope.memory
         query = (ask.query and await self._mask(ask.query)).strip()
-        request = state.request("" if query == spec.task else query, agent, self._settings.user)
+        reader = self._settings.reader(spec.scope, spec.user)
+        request = state.request(reader, "" if query == spec.task else query, agent, ask.tools)
         digest, number = check.digest(query or spec.task), state.next_number
         actions = self._settings.actions
         decision = state.answer_to(agent, digest)
         # An episode may have been begun under a policy with other actions.
         if decision is None or decision.action not in actions:
-            known = state.goal_type or memory.goal_type(spec.task)
-            has_plan = bool(memory.places or memory.plan(request))
+            known = state.goal_type or memory.goal_type(request)
+            has_plan = memory.has_procedure
             situation = state.situation(known, memory.runs, has_plan, request, ask.features)
             facts = situation, state.recent(agent), scope.size > 0, agent in state.shown
             decision = await self._controller.send(Decide(state.row, number, *facts))
@@ -299,6 +305,33 @@ class EpisodeActor(Actor):
                 assert ended
                 return Outcome.of(ended)
             state = await self._take_in(row)
+
+    async def _feedback(self, ask: messages.Feedback) -> Insight:
+        text = await self._mask(ask.text)
+        state, shown = None, list[str]()
+        with suppress(errors.NotFoundError):
+            state = await (self._load() if ask.nonce is None else self._latest(ask.nonce))
+        if state and state.row.status == "erased":
+            raise closed(self.id, "erased")
+        if state and state.row.status in ("open", "abandoned"):
+            spec = state.row.spec
+            work = Work(self.id, spec.scope, spec.user, spec.task, state.steps, state.turns)
+            shown = [id for ids in state.shown.values() for id in ids]
+        else:
+            run = await self._outcomes.run(self.id)
+            work = Work(self.id, run.scope, run.fields.get("user"), *run.content)
+            decisions = state.row.finished.decisions if state and state.row.finished else ()
+            shown = [id for decision in decisions for id in decision.recalled]
+        if state and not state.row.in_store:  # The lesson must be able to name its source.
+            begin = partial(episodes.begin, spec=state.row.spec, holdout=self._settings.holds_out)
+            await self._take_in(await self._store.write(partial(begin, named=True)))
+        origin: Origin = "correction" if ask.from_user else "feedback"
+        tie = partial(work.lesson, text, origin, ask.agent)
+        lesson = await self._supervisor.compute(len(text) + 1000 * len(work.steps), tie)
+        insight = await self._insights.give(lesson, text, shown)
+        if state and state.is_open:
+            state.record(Corrected(ask.agent))
+        return insight
 
     async def _latest(self, nonce: str | None) -> EpisodeState:
         """An open episode's commit is checked by the store, but an ended one may need none."""

@@ -7,7 +7,7 @@ A `nonce` is that of the caller's `Episode`, which must not reach a later one wi
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from memcon_async.records import Recall, Turn, episodes
+from memcon_async.records import Insight, Recall, Turn, episodes
 from memcon_async.records.results import EpisodeInfo, Outcome
 from memcon_async.records.stored import Entry
 from memcon_async.runtime.actors import Message
@@ -45,6 +45,7 @@ class StartRecall(Message[Recall | RecallJob]):
     features: Mapping[str, str | float]
     shown: str
     budget: int | None
+    tools: frozenset[str] | None
     started: float
 
 
@@ -72,6 +73,16 @@ class Finish(Message[Outcome]):
     nonce: str | None
     rating: episodes.Rating
     revising: bool = False
+
+
+@dataclass(frozen=True)
+class Feedback(Message[Insight]):
+    """Make a lesson of words about the episode, or about the imported run that has its id."""
+
+    nonce: str | None
+    text: str
+    agent: str | None
+    from_user: bool
 
 
 class Expire(Message[None]):

@@ -15,7 +15,7 @@ from typing import Any
 from memcon_async.errors import EpisodeClosedError, NotFoundError
 from memcon_async.learning import Result
 from memcon_async.memory import run_memory
-from memcon_async.records import Step, Turn, is_thought
+from memcon_async.records import Evidence, Step, Turn, is_thought
 from memcon_async.records.episodes import EpisodeRow, FinishedEpisode, Rating, Spec, Status
 from memcon_async.records.results import Outcome
 from memcon_async.records.stored import Row, StoredRun, loads, run_row
@@ -61,6 +61,11 @@ class Outcomes:
         was = row.finished.rating if row.finished else Rating()
         if rating.success is None:  # It may have been judged while it lay expired.
             rating = was
+        size = state.characters + len(spec.task) + 100 * len(state.steps)
+        encode = partial(_live_row, spec, state.steps, state.turns, rating)
+        run, evidence = await self._supervisor.compute(size, encode)
+        # Feedback is often also said in the run, so the two counts are not added.
+        mistakes = max(evidence.corrected, state.corrections), evidence.refused
         ended = FinishedEpisode(
             id=spec.id,
             seq=0,  # The journal gives it its place and its time.
@@ -69,16 +74,13 @@ class Outcomes:
             policy=spec.policy or self._policy_name,
             holdout=row.holdout,
             holdout_share=spec.holdout_share,
-            result=Result(False, state.physical_steps, spec.max_steps),
+            result=Result(False, state.physical_steps, spec.max_steps, None, *mistakes),
             reward=0.0,
             decisions=tuple(state.decisions.values()),
             input_tokens=state.input_tokens,
             output_tokens=state.output_tokens,
             agents=tuple(state.askers),
         )
-        size = state.characters + len(spec.task) + 100 * len(state.steps)
-        encode = partial(_live_row, spec, state.steps, state.turns, rating)
-        run = await self._supervisor.compute(size, encode)
         ended = await self._assessed(ended, rating, row.finished)
         if rating.judged and (row.status == "open" or state.has_unwritten):
             ended = replace(ended, verdict=None)  # The judge has yet to see how it went on.
@@ -94,7 +96,7 @@ class Outcomes:
         assert row.finished
         start, spec = time.perf_counter(), row.spec
         ended = await self._assessed(row.finished, rating, row.finished)
-        run, _ = await self._rated_row(await self._run(spec.id), rating)
+        run, _ = await self._rated_row(await self.run(spec.id), rating)
         status = row.status if rating.judged else "finished"
         end = partial(episodes.finish, begun=row, known=None, status=status)
         stored, done = await self._store.write(partial(end, episode=ended, run=run))
@@ -106,7 +108,7 @@ class Outcomes:
     async def rate_import(self, id: str, rating: Rating, *, revising: bool) -> Outcome:
         """Give an imported run a new outcome. Like the import, it teaches the policy nothing."""
         while True:
-            start, stored = time.perf_counter(), await self._run(id)
+            start, stored = time.perf_counter(), await self.run(id)
             run, steps = await self._rated_row(stored, rating)
             if not changes(id, stored.rating, rating, revising=revising):
                 rating = stored.rating
@@ -123,7 +125,7 @@ class Outcomes:
             reward, _ = await self._controller.send(Assess(self._policy_name, [], result))
         return Outcome(id, rating.success, rating.score, steps, reward, False, rating.judged)
 
-    async def _run(self, id: str) -> StoredRun:
+    async def run(self, id: str) -> StoredRun:
         if stored := await self._store.read(memories.run, id):
             return stored
         raise NotFoundError(
@@ -198,7 +200,9 @@ class Outcomes:
         )
 
 
-def _live_row(spec: Spec, steps: Sequence[Step], turns: Sequence[Turn], rating: Rating) -> Row:
+def _live_row(
+    spec: Spec, steps: Sequence[Step], turns: Sequence[Turn], rating: Rating
+) -> tuple[Row, Evidence]:
     run = run_memory(
         *(spec.id, spec.scope, spec.task, steps),
         success=rating.success,
@@ -207,7 +211,8 @@ def _live_row(spec: Spec, steps: Sequence[Step], turns: Sequence[Turn], rating: 
         turns=turns,
         user=spec.user,
     )
-    return run_row(replace(run, judged=rating.judged), spec.task, steps, rating.score, turns)
+    row = run_row(replace(run, judged=rating.judged), spec.task, steps, rating.score, turns)
+    return row, run.evidence
 
 
 def _rerated(stored: StoredRun, rating: Rating) -> tuple[Row, int]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from memcon_async.learning import Situation
-from memcon_async.memory import Request
+from memcon_async.memory import Move, Reader, Request
 from memcon_async.records import Step, Turn, episodes, is_thought
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Chunk, Decision, EpisodeRow, LogItem, Status
@@ -31,13 +31,14 @@ class EpisodeState:
         self.characters = self.physical_steps = self.input_tokens = self.output_tokens = 0
         self.decisions: dict[tuple[str | None, int], Decision] = {}
         """By agent and number: two processes may give one number to different agents."""
-        self.next_number = 0
+        self.next_number = self.corrections = 0
         self.askers: dict[str, None] = {}
         """The named agents that have asked for a recall."""
         self.shown: dict[str | None, dict[str, int]] = {}
         """For each agent, the id of everything recalled, and the first decision to recall it."""
         self.chunk_tokens: set[str] = set()
         """Of every chunk that this state holds, ours or another process's."""
+        self._read: dict[int, Move] = {}
         self._step_ids: set[str] = set()
         self._message_ids: set[str] = set()
         self._pending: dict[str, int] = {}
@@ -92,6 +93,9 @@ class EpisodeState:
                 self.askers.update({agent: None} if agent else {})
             case episodes.Withheld():
                 self.askers[item.agent] = None
+            case episodes.Corrected():
+                self.corrections += 1
+                self._asked.clear()
             case episodes.Asked():
                 self._asked[item.agent, item.query] = item.decision, False
             case episodes.Recalled() if (item.agent, item.decision) in self.decisions:
@@ -173,11 +177,12 @@ class EpisodeState:
             (d.situation.goal_type for d in self.decisions.values()), self.row.spec.goal_type
         )
 
-    def request(self, query: str, agent: str | None, default_user: str | None) -> Request:
+    def request(
+        self, reader: Reader, query: str, agent: str | None, tools: frozenset[str] | None
+    ) -> Request:
         """Return where the episode now stands, which later steps do not change."""
         spec, so_far = self.row.spec, (tuple(self.turns), tuple(self.steps))
-        user = spec.user or default_user
-        return Request(spec.task, query, *so_far, agent, spec.goal_type, user, default_user)
+        return Request(spec.task, reader, query, *so_far, agent, spec.goal_type, tools, self._read)
 
     def situation(
         self, goal_type: str, runs: int, has_plan: bool, request: Request, features: Features
@@ -194,7 +199,7 @@ class EpisodeState:
             has_plan=has_plan,
             agent=agent,
             features={**self.row.spec.features, **features},
-            under_way=request.under_way,
+            under_way=bool(request.calls),
         )
 
     def decided(self, decision: Decision, query: str, maintenance: str | None) -> None:

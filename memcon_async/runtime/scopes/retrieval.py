@@ -7,7 +7,7 @@
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,10 +20,10 @@ from memcon_async.backends import Fanout, Found, Query
 from memcon_async.errors import StoreError, UsageError
 from memcon_async.learning import Action
 from memcon_async.memory import (
-    Content,
+    Item,
     Request,
-    Selection,
-    compose,
+    RuleItem,
+    Wanted,
     estimate_tokens,
     render,
     rule_tokens,
@@ -39,6 +39,7 @@ from memcon_async.runtime.scopes.summaries import Summaries
 from memcon_async.runtime.scopes.upkeep import UNSUPPORTED
 from memcon_async.runtime.settings import Settings
 
+_NOOP = Action("noop")
 _FOREIGN_CHARACTERS = 16_000
 _PATIENCE, _GRACE = 0.9, 0.04
 """Shares of `timeout_s`. After its deadline, a recall may still read its memories and the rules."""
@@ -149,14 +150,14 @@ class Retriever:
         self, scope: str, user: str | None, view: View, deadline: float
     ) -> Recall:
         """Answer where the policy has no say."""
-        return await self._render(Content(), "noop", scope, user, view, deadline)
+        return await self._render((), _NOOP, scope, user, view, deadline)
 
     async def skip(
         self, id: str, scope: str, user: str | None, agent: str | None, view: View
     ) -> Recall:
         """Answer for a scope or an episode that cannot be had in time."""
         self._events.warn("retrieval.skipped", episode_id=id, scope=scope, agent=agent)
-        recall = await self._render(Content(), "noop", scope, user, view, deadline=0)
+        recall = await self._render((), _NOOP, scope, user, view, deadline=0)
         return replace(recall, degraded=True)
 
     def view(self, budget: int | None, shown: str, seen: frozenset[str] = frozenset()) -> View:
@@ -165,8 +166,8 @@ class Retriever:
 
     async def _render(
         self,
-        content: Content,
-        action: str,
+        items: Iterable[Item],
+        action: Action,
         scope: str,
         user: str | None,
         view: View,
@@ -174,10 +175,17 @@ class Retriever:
     ) -> Recall:
         """Put the pinned rules first, and render what fits."""
         rules = await self._rules.of(scope, user, self._left_s(deadline))
-        fit = partial(render, action=action, count_tokens=self._count_tokens, shown=view.shown)
-        recall = fit(content._replace(rules=rules) if rules else content, budget=view.budget)
+        fit = partial(
+            render,
+            action=action.name,
+            size=action.tokens,
+            count_tokens=self._count_tokens,
+            shown=view.shown,
+        )
+        ruled = list(map(RuleItem, rules or ()))
+        recall = fit([*ruled, *items], budget=view.budget)
         if rules and view.budget < view.rules_budget:
-            alone = fit(Content(rules=rules), budget=view.rules_budget)
+            alone = fit(ruled, budget=view.rules_budget)
             recall = alone if alone.tokens > view.budget else recall
         missing = len(rules or ()) - sum(insight.pinned for insight in recall.insights)
         if missing and not view.shown and view.budget == self._settings.token_budget:
@@ -196,29 +204,25 @@ class Retriever:
         in_episode: bool,
     ) -> _Served:
         """Search, select, and render what fits. Only an episode is told what to do next."""
-        memory = scope.memory
-        hits, failed, sure = await self._search(scope, action, request, view.seen, deadline)
-        past = [hit for hit in hits if hit.kind == "episode" and not hit.text]
-        lessons = [hit for hit in hits if hit.kind == "insight" or hit.text]
-        votes = memory.votes(past, request) if action.tokens else {}
-        picked = Selection()
-        if in_episode and (action.searches or action.plan):
-            picked = memory.advice(
-                request, plan=action.plan, decompose=self._settings.decompose, votes=votes
-            )
-        if action.tokens:
-            runs = memory.one_of_each(past, votes, picked, rng, request)[: action.top_k]
-        else:
-            runs = memory.select(past, action.top_k, rng, request, by_goal=in_episode)
-        insights = memory.select(lessons, action.insight_k, rng, request)
-        picked = picked._replace(runs=runs, insights=insights, vouched=sure, tokens=action.tokens)
-        known = await self._fetch(scope.scope, picked.ids, hits, deadline)
+        hits, failed, vouched = await self._search(scope, action, request, view.seen, deadline)
+        advises = in_episode and (action.top_k > 0 or action.plan)
+        wanted = Wanted(
+            *(action.top_k, action.insight_k),
+            step=advises,
+            plan=advises and action.plan,
+            fitted=bool(action.tokens),
+            decompose=advises and self._settings.decompose,
+        )
+        found = {"hits": hits, "vouched": vouched, "seen": view.seen, "searching": not in_episode}
+        ids, write = scope.memory.propose(
+            scope.memory.ask(request, wanted=wanted, rng=rng, **found)
+        )
+        known = await self._fetch(scope.scope, ids, hits, deadline)
         answered = len(failed) < self._fanout.size
-        if len(known) < len(picked.ids):
+        if len(known) < len(ids):
             failed, answered = (*failed, "store"), answered and bool(known)
-        content = compose(memory, request, picked, known)
-        reader = scope.scope, request.user
-        recall = await self._render(content, action.name, *reader, view, deadline)
+        reader = scope.scope, request.reader.user
+        recall = await self._render(write(known, ()), action, *reader, view, deadline)
         return _Served(replace(recall, degraded=True) if failed else recall, failed, answered)
 
     async def _search(
@@ -231,18 +235,18 @@ class Retriever:
     ) -> Found:
         if not action.searches:
             return Found([], (), frozenset())
-        text = request.text + (action.query_suffix and f" {action.query_suffix}")
+        text = scope.memory.searched(request) + (action.query_suffix and f" {action.query_suffix}")
         # More are asked for than are shown, since they are reranked by their usefulness.
         runs, insights = (
             k and 4 * k + 8 + min(len(seen), 64) for k in (action.top_k, action.insight_k)
         )
-        asked = Query(scope.scope, text, runs, insights, action.hops, request.user)
+        asked = Query(scope.scope, text, runs, insights, action.hops, request.reader.user)
         found = await self._fanout.search(asked, scope.index, self._left_s(deadline))
-        hits = [scope.memory.checked(hit) for hit in found.hits if hit.id not in seen]
+        hits = [scope.memory.checked(hit) for hit in found.hits]
         return found._replace(hits=hits)
 
     async def _fetch(
-        self, scope: str, ids: list[str], hits: Sequence[Hit], deadline: float
+        self, scope: str, ids: Sequence[str], hits: Sequence[Hit], deadline: float
     ) -> dict[str, Memory]:
         known = self._summaries.held(scope, ids)
         for hit in hits:

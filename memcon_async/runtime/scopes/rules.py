@@ -11,7 +11,7 @@ from contextlib import suppress
 import anyio
 
 from memcon_async.errors import StoreError, UsageError
-from memcon_async.memory import Content, estimate_tokens, render
+from memcon_async.memory import RuleItem, estimate_tokens, render
 from memcon_async.records import Insight, Memory
 from memcon_async.records.stored import Entry
 from memcon_async.runtime.journal.store import Store
@@ -56,9 +56,9 @@ class Rules:
         """Refuse rules that would not all fit in a recall, whoever it is for."""
         budget, count = self._settings.token_budget, self._settings.count_tokens or estimate_tokens
         for user in {rule.user for rule in rules}:
-            content = Content(rules=_for(user, rules))
+            items = list(map(RuleItem, _for(user, rules)))
             try:
-                tokens = render(content, action="", budget=2**62, count_tokens=count).tokens
+                tokens = render(items, action="", budget=2**62, count_tokens=count).tokens
             except Exception as error:
                 raise UsageError(f"count_tokens raised {type(error).__name__} on a rule") from error
             if tokens > budget:

@@ -2,15 +2,16 @@
 
 - A scope's state changes only by journal entries, applied in order, so all processes agree.
 - A scope is loaded once however many wait for it, and is not handed out until it has caught up.
-- Deleting text deletes the scope's snapshot too, and every process rebuilds it from what is left.
-- So it does after a large import. Until then the old state serves, less what was deleted.
+- A deletion is taken out of the state exactly. It deletes the snapshot, which is then saved anew.
+- After a large import the state is rebuilt, and the old one serves meanwhile. Where loading would
+  take long, a state of the newest memories serves meanwhile.
 """
 
 import asyncio
 import json
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -29,37 +30,40 @@ from memcon_async.runtime.actors import Supervisor
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.journal.writer import PAGE
 from memcon_async.runtime.scopes.summaries import Summaries
-from memcon_async.storage import Sql, journal, snapshot_parts
+from memcon_async.storage import Sql, journal, memories, snapshot_parts
 
-_SNAPSHOT = "scope/12"
+_SNAPSHOT = "scope/13"
 """Raise the number when the form or the meaning of the state changes: it is then rebuilt."""
 _ASCII_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 """One wide character would double the size of a snapshot in memory, and the time to read it."""
 _ENDINGS = ("finish", "revise")
 _DELETIONS = ("erase", "prune")
+_PLANS = ("retire_plan", "restore_plan")
 _QUIET_S = 0.5
-"""A deletion comes in parts, so rebuilding waits until none has come for this long."""
+"""Deletions and imports come in parts, so the work after one waits for this long a lull."""
+_SLOW_TO_REPLAY = 1000
+_FIRST_RUNS, _FIRST_INSIGHTS = 400, 1000
 _MOST_SCOPES = 2048
 _MOST_MEMORIES = 500_000
 
 
 class ScopeState:
-    """A scope's plans, usefulness and search index, as of position `seq`."""
+    """A scope's memory and search index, as of position `seq`."""
 
-    def __init__(self, scope: str, salt: str, seq: int, snapshot: Any) -> None:
+    def __init__(self, scope: str, seq: int, snapshot: Any = None) -> None:
         snapshot = snapshot or {}
         self.scope = scope
         self.seq = seq
-        self.memory = ScopeMemory(salt, snapshot.get("memory"))
+        self.memory = ScopeMemory(snapshot.get("memory"))
         self.index = ScopeIndex(snapshot.get("index"))
         self.since_upkeep: int = snapshot.get("since_upkeep", 0)
         self.unsaved = 0
         self.born = seq
         """The journal's head when its loading began. It holds nothing that was deleted by then."""
         self.stale = 0
-        """The position of the last deletion or import for which it is to be rebuilt, if any."""
-        self.stale_at = 0.0
-        self._hidden: set[str] = set()
+        """If it is to be rebuilt, a position up to which it may lack memories."""
+        self.upset_at = 0.0
+        """When the last deletion or large import came."""
 
     @property
     def size(self) -> int:
@@ -70,69 +74,69 @@ class ScopeState:
         state = {"memory": self.memory.dump(), "index": self.index.dump()}
         return state | {"since_upkeep": self.since_upkeep}
 
-    def outdate(self, entry: Entry) -> None:
-        """Note a change that only rebuilding takes in whole, and hide what it deleted."""
-        self.stale, self.stale_at = entry.seq, time.monotonic()
-        ids = entry.data.get("ids") or ()
-        self._hidden.update(ids)
-        self.memory.hide(ids)
+    def add(self, memory: Memory) -> None:
+        if not (memory.pinned or self.memory.knows(memory.id)):
+            self.memory.add(memory)
+            self.index.add(memory)
 
     def apply(self, entry: Entry) -> None:
-        self.seq = entry.seq
+        self.seq = max(self.seq, entry.seq)
         self.unsaved += 1
         if entry.kind == "maintain":
             self.since_upkeep = 0
-        elif entry.kind == "prune" and entry.seq > self.born:
-            self.outdate(entry)
-        elif entry.memory and not entry.memory.pinned and not (self.stale and self._lacks(entry)):
+        elif entry.kind == "prune":
+            self.memory.forget(entry.data.get("ids") or ())
+            self.index.forget(entry.data.get("ids") or ())
+            self.upset_at = time.monotonic()
+        elif entry.kind in ("dismiss", "allow"):
+            self.memory.dismiss(entry.data["key"], removed=entry.kind == "dismiss")
+        elif entry.kind in _PLANS:
+            way = entry.memory.way if entry.memory else entry.data.get("way", 0)
+            self.memory.retire_plan(way, retired=entry.kind == "retire_plan")
+        elif entry.memory:
             self._change(entry, entry.memory)
 
-    def _lacks(self, entry: Entry) -> bool:
-        """Whether the entry is about a memory that only the rebuilt state will have."""
-        known = entry.kind in (*_ENDINGS, "add") or self.memory.knows(entry.subject)
-        return not known or entry.subject in self._hidden
-
     def _change(self, entry: Entry, memory: Memory) -> None:
-        recalled = self._credit(entry.finished, memory) if entry.kind in _ENDINGS else None
-        if old := entry.replaced:
-            self._replace(old, memory, recalled)
-        elif entry.kind in (*_ENDINGS, "add") and not self.memory.knows(memory.id):
-            self.memory.add(memory)
-            self.index.add(memory)
+        if entry.kind in _ENDINGS:
+            self._credit(entry.finished, memory)
+        if entry.kind in (*_ENDINGS, "add") and not entry.replaced:
+            self.add(memory)
+        if not self.memory.knows(memory.id):
+            return
         if entry.kind == "archive" or (entry.kind == "add" and entry.data.get("archived")):
-            self.memory.archive(memory)
-            self.index.remove(memory, entry.data.get("heir"))
-        elif entry.kind == "restore":
+            self.memory.archive(memory.id)
+            self.index.remove(memory.id, entry.data.get("heir"))
+            return
+        if entry.kind == "restore":
             self.memory.restore(memory)
-            self.index.add(memory)
         elif entry.kind == "repeat":
-            self.memory.repeat(memory)
-        elif entry.kind == "retire_plan":
-            self.memory.retire_plan(memory)
-        elif entry.kind == "restore_plan":
-            self.memory.restore_plan(memory)
+            self.memory.repeat(memory, despite=entry.data.get("despite", False))
+        elif entry.kind == "amend" or (entry.replaced and entry.replaced.key != memory.key):
+            self.memory.replace(memory)
+        else:
+            return
+        if self.memory.holds(memory.id):
+            self.index.add(memory)
 
-    def _credit(self, episode: FinishedEpisode, run: Memory) -> list[str]:
-        """Learn from the episode's outcome, if it has one, and return the ids that it recalled."""
+    def _credit(self, episode: FinishedEpisode, run: Memory) -> None:
         recalled = [id for decision in episode.decisions for id in decision.recalled]
+        goal_type = next((decision.situation.goal_type for decision in episode.decisions), "")
         score = achieved(episode.result)
-        self.since_upkeep += episode.ended == episode.seq
+        if episode.ended == episode.seq:
+            self.since_upkeep += 1
+            self.memory.ended(run, recalled)
         if episode.replaces and self.memory.knows(run.id):
-            self.memory.recredit(run, recalled, score - achieved(episode.replaces))
+            self.memory.recredit(run, goal_type, recalled, score - achieved(episode.replaces))
         elif episode.rater:
-            self.memory.credit(run, recalled, score)
-        return recalled
+            self.memory.credit(run, goal_type, recalled, score)
 
-    def _replace(self, old: Memory, run: Memory, recalled: list[str] | None) -> None:
-        if old.key != run.key:  # Or the application has only agreed with the judge.
-            self.memory.replace(old, run, recalled)
-            if self.memory.holds(run.id):
-                self.index.remove(old)
-                self.index.add(run)
+
+_Start = Callable[[Sql, str], tuple[ScopeState, list[Entry]]]
 
 
 class _Load:
     def __init__(self) -> None:
+        self.usable = asyncio.Event()
         self.done = asyncio.Event()
         self.wanted = 0
         """The scope's last entry that the writer has passed since the load began."""
@@ -146,7 +150,6 @@ class Scopes:
     _supervisor: Supervisor
     _store: Store
     _summaries: Summaries
-    _store_id: str
 
     def __post_init__(self) -> None:
         self._live: OrderedDict[str, ScopeState] = OrderedDict()
@@ -156,16 +159,19 @@ class Scopes:
     async def get(self, scope: str) -> ScopeState:
         """Return the scope's state, which may be `stale`."""
         while scope not in self._live:
-            await self._loaded(scope)
+            load = self._loading(scope)
+            await load.usable.wait()
+            if scope not in self._live:
+                await self._loaded(load)
         self._live.move_to_end(scope)
         return self._live[scope]
 
     async def fresh(self, scope: str) -> ScopeState:
-        """Return a state that was built after every deletion and import that has been applied."""
+        """Return a state that was built after every import that has been applied."""
         state = await self.get(scope)
         changed = state.stale
         while state.stale and state.born < changed:
-            await self._loaded(scope)
+            await self._loaded(self._loading(scope))
             state = await self.get(scope)
         return state
 
@@ -175,7 +181,7 @@ class Scopes:
 
     def tick(self) -> None:
         for state in self._live.values():
-            if state.stale and time.monotonic() > state.stale_at + _QUIET_S:
+            if state.stale and time.monotonic() > state.upset_at + _QUIET_S:
                 self._loading(state.scope)
 
     async def within(self, scope: str, timeout_s: float) -> ScopeState | None:
@@ -197,7 +203,7 @@ class Scopes:
                 load.wanted = entry.seq
             if (state := self._live.get(entry.scope)) and entry.seq > state.seq:
                 if entry.kind == "rebuild":
-                    state.outdate(entry)
+                    state.stale, state.upset_at = entry.seq, time.monotonic()
                 state.apply(entry)
                 if entry.summary:
                     self._summaries.keep(entry.scope, entry.subject, entry.summary)
@@ -208,7 +214,8 @@ class Scopes:
         async with self._saving:  # So that closing waits for one that is under way.
             for state in list(self._live.values()):
                 enough = 200 if closing else max(2000, state.size // 5)
-                if state.unsaved >= enough and not state.stale:
+                quiet = closing or time.monotonic() > state.upset_at + _QUIET_S
+                if state.unsaved >= enough and quiet and not state.stale:
                     await self._save(state)
 
     async def _save(self, state: ScopeState) -> None:
@@ -251,8 +258,7 @@ class Scopes:
             self._loads[scope] = _Load()
         return self._loads[scope]
 
-    async def _loaded(self, scope: str) -> None:
-        load = self._loading(scope)
+    async def _loaded(self, load: _Load) -> None:
         await load.done.wait()
         if not isinstance(load.result, ScopeState):
             raise load.result or self._supervisor.error()
@@ -260,45 +266,42 @@ class Scopes:
     async def _load(self, scope: str) -> None:
         load = self._loads[scope]
         try:
-            while (state := await self._replay(scope, load)) is None:
-                pass
-            load.result = self._live[scope] = state
-            self._live.move_to_end(scope)
-            self._evict()
+            if scope not in self._live and await self._store.read(_is_slow_to_load, scope):
+                self._publish(await self._replay(scope, load, _from_the_newest))
+                load.usable.set()
+            load.result = self._publish(await self._replay(scope, load, _from_the_snapshot))
         except StoreError as error:
             load.result = error
         finally:
             del self._loads[scope]
+            load.usable.set()
             load.done.set()
 
-    async def _replay(self, scope: str, load: _Load) -> ScopeState | None:
-        """Rebuild the state, or return `None` if it must begin again."""
+    def _publish(self, state: ScopeState) -> ScopeState:
+        self._live[state.scope] = state
+        self._live.move_to_end(state.scope)
+        self._evict()
+        return state
 
-        def start(sql: Sql) -> tuple[ScopeState, list[Entry]]:
-            head = journal.head(sql)
-            seq, snapshot = snapshot_parts.load(sql, scope, _SNAPSHOT)
-            state = ScopeState(scope, f"{self._store_id}/{scope}", seq, snapshot)
-            state.born = head
-            return state, journal.entries(sql, seq, PAGE, scope)
-
-        deletions = self._summaries.deletions
-        load.void, wanted = False, load.wanted
-        state, entries = await self._store.read(start)
-        saved_at = state.seq
+    async def _replay(self, scope: str, load: _Load, start: _Start) -> ScopeState:
+        """Build a state and catch it up, beginning again if it is made void."""
         while True:
-            for entry in entries:
-                state.apply(entry)
-                if entry.summary and deletions == self._summaries.deletions:
-                    self._summaries.keep(scope, entry.subject, entry.summary)
-                await self._supervisor.share_loop()
-            if load.void:
-                return None
-            if len(entries) < PAGE and load.wanted <= max(state.seq, wanted):
-                if saved_at:
-                    self._supervisor.spawn(partial(self._summaries.fill, scope, saved_at + 1))
-                return state
-            wanted, deletions = load.wanted, self._summaries.deletions
-            entries = await self._store.read(journal.entries, state.seq, PAGE, scope)
+            load.void, deletions = False, self._summaries.deletions
+            state, entries = await self._store.read(start, scope)
+            saved_at, wanted, more = state.seq, -1, True
+            while not load.void:
+                for entry in entries:
+                    state.apply(entry)
+                    if entry.summary and deletions == self._summaries.deletions:
+                        self._summaries.keep(scope, entry.subject, entry.summary)
+                    await self._supervisor.share_loop()
+                if not (more or load.void) and load.wanted <= max(state.seq, wanted):
+                    if saved_at and not state.stale:
+                        self._supervisor.spawn(partial(self._summaries.fill, scope, saved_at + 1))
+                    return state
+                wanted, deletions = load.wanted, self._summaries.deletions
+                entries = await self._store.read(journal.entries, state.seq, PAGE, scope)
+                more = len(entries) == PAGE
 
     def _evict(self) -> None:
         # Summing every scope at each load would make many small scopes slow.
@@ -308,3 +311,24 @@ class Scopes:
             total = sum(state.size for state in self._live.values())
             while total > _MOST_MEMORIES and len(self._live) > 1:
                 total -= self._live.popitem(last=False)[1].size
+
+
+def _is_slow_to_load(sql: Sql, scope: str) -> bool:
+    saved_at = snapshot_parts.position(sql, scope, _SNAPSHOT)
+    return journal.has_more(sql, scope, saved_at, _SLOW_TO_REPLAY)
+
+
+def _from_the_snapshot(sql: Sql, scope: str) -> tuple[ScopeState, list[Entry]]:
+    head = journal.head(sql)
+    state = ScopeState(scope, *snapshot_parts.load(sql, scope, _SNAPSHOT))
+    state.born = head
+    return state, []
+
+
+def _from_the_newest(sql: Sql, scope: str) -> tuple[ScopeState, list[Entry]]:
+    """A stale state at the journal's head, and entries that stand for the newest memories."""
+    state = ScopeState(scope, journal.head(sql))
+    state.born, state.stale = 0, state.seq
+    newest = memories.sample(sql, scope, _FIRST_RUNS, _FIRST_INSIGHTS)
+    entries = [Entry(seq, 0, "add", scope, id, "{}", summary) for seq, id, summary in newest]
+    return state, entries + journal.of_kinds(sql, scope, *_PLANS)

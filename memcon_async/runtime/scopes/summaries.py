@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from memcon_async.errors import StoreError
 from memcon_async.records import Memory
-from memcon_async.records.stored import Entry, memory_from, without_notes
+from memcon_async.records.stored import Entry, memory_from, without_evidence
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.journal.writer import PAGE
 from memcon_async.storage import memories
@@ -27,7 +27,7 @@ class Summaries:
         self._characters = 0
 
     def keep(self, scope: str, id: str, summary: str) -> None:
-        summary = without_notes(summary)
+        summary = without_evidence(summary)
         self._characters += len(summary) - len(self._held.pop((scope, id), ""))
         self._held[scope, id] = summary
         while self._characters > _MOST_CHARACTERS:
@@ -46,7 +46,7 @@ class Summaries:
             self._characters -= len(self._held.pop(key, ""))
 
     def held(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
-        """Return those of the memories that are here, without their notes."""
+        """Return those of the memories that are here, without their evidence."""
         found = {}
         for id in ids:
             if summary := self._held.get((scope, id)):

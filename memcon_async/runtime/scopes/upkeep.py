@@ -71,8 +71,8 @@ class Upkeep:
                 before = was.success if was else None
                 lessons = state.index.drawn_from(id) if before not in (None, ended.success) else []
                 if lessons:
-                    await self._store.write(partial(steering.withdraw, lessons=lessons))
-                if self._reflector and reflect and ended.success not in (None, before):
+                    await self._store.write(partial(steering.withdraw, ids=lessons))
+                if self._reflector and reflect and (before is None or ended.success != before):
                     self._reflector.consider(scope, id)
             for operation in asked:
                 await self.maintain(state, operation, id)
@@ -98,8 +98,8 @@ class Upkeep:
         )
 
     async def mine(self, state: ScopeState) -> None:
-        if not state.stale:  # Its lessons could be drawn from deleted runs.
-            await self._insights.derive(state.scope, state.memory.lessons_due(), "mined", state.seq)
+        if not state.stale:  # It may not know that the operator has removed a lesson.
+            await self._insights.mine(state)
 
     async def maintain(
         self, state: ScopeState, operation: str, episode_id: str | None = None

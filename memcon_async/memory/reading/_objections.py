@@ -1,0 +1,236 @@
+"""Corrections that nobody marked, found by their shape and so in any language.
+
+An agent did or wrote something, someone else spoke, and the agent did it again with something taken
+from those words. What is replaced tells a correction from a change of mind: a correction replaces
+what the agent chose, and a change of mind replaces what the user had given. An answer to the
+agent's own question supplies a missing detail, and is no correction either.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from memcon_async.records import Correction
+
+from ..text import clip, lists, negates, parts, pieces, sentences, stems
+from ._act import Move
+from ._calls import field_name, leaves, split
+from ._keys import insight_key
+from ._shell import command_in
+from ._values import PARTICULAR, particulars
+
+_REACH = 12
+_LONGEST_WORDS = 300
+_LONGEST_VALUE = 60
+_MOST_CHANGED = 4
+_SHORT_NOTE = 160
+_FEWEST_WORDS_OF_A_DRAFT = 4
+_REWRITTEN = 0.5
+"""The part of the shorter of two texts that the other must have, to be the same work again."""
+_BARELY_REWRITTEN = 0.6
+"""The same where no word of the objection shows in the change."""
+_QUESTION = re.compile("[?\uff1f\u061f]")
+_TOKEN = re.compile(r"[\w@](?:[\w@./-]*\w)?")
+
+
+class Change(NamedTuple):
+    """What was taken out of a piece of work, and what was put in. `field` says where."""
+
+    field: str
+    wrong: tuple[str, ...]
+    right: tuple[str, ...]
+
+
+def bag(text: str) -> set[str]:
+    """The words by which a text can be found in another. Numbers stay as they are."""
+    pairs = zip(pieces(text), stems(text), strict=True)
+    return {word if stem == "0" else stem for word, stem in pairs if word not in lists.GLUE}
+
+
+def named_in(values: Iterable[str], words: set[str]) -> tuple[str, ...]:
+    """Those of the values that the words name, by at least half of their parts."""
+    held = ((value, bag(" ".join(parts(value)))) for value in values)
+    return tuple(value for value, own in held if own and 2 * len(own & words) >= len(own))
+
+
+def changes(old: Move, new: Move) -> list[Change]:
+    """How two calls of a tool differ. A long argument is compared word by word."""
+    before, after = _arguments(old), _arguments(new)
+    found = []
+    for field in sorted(before.keys() | after.keys()):
+        was, now = before.get(field, ""), after.get(field, "")
+        if was == now:
+            continue
+        if old.act.kind == "shell" or field in dict(old.act.outlines) or was.count(" ") > 3:
+            olds, news = (dict.fromkeys(_TOKEN.findall(text)) for text in (was, now))
+            wrong, right = [it for it in olds if it not in news], [t for t in news if t not in olds]
+            least = _REWRITTEN * min(len(olds), len(news)) if old.act.kind != "shell" else 1
+            if len(olds) - len(wrong) < least:
+                wrong, right = [was], [now]
+        else:
+            wrong, right = [was] * bool(was), [now] * bool(now)
+        found.append(Change(field_name(field), tuple(wrong), tuple(right)))
+    return found
+
+
+def _arguments(move: Move) -> dict[str, str]:
+    if move.act.kind == "shell":
+        return {"command": command_in(move.step.action)}
+    given = (split(move.step.action) or ("", {}))[1]
+    return {
+        field: value if isinstance(value, str) else " ".join(leaves(value)) or str(value).lower()
+        for field, value in given.items()
+    }
+
+
+def objections(task: str, moves: list[Move]) -> Iterator[Correction]:
+    """Yield the corrections that people and agents made, and mark the work as `redone`."""
+    for place, said in enumerate(moves):
+        if not said.spoken or not (said.by_user or said.step.agent):
+            continue
+        before = _until_heard_again(said, moves[max(place - _REACH, 0) : place][::-1])
+        after = _until_heard_again(said, moves[place + 1 : place + 1 + _REACH])
+        if not (before and after):
+            continue
+        earlier = [task, *[move.step.action for move in moves[:place] if move.by_user]]
+        objection = _Objection(said, "\n".join(earlier), before)
+        if found := objection.to_a_call(after) or objection.to_a_draft(after):
+            old, new, change = found
+            old.redone = True
+            yield objection.as_correction(old, new, change)
+
+
+def _until_heard_again(said: Move, others: list[Move]) -> list[Move]:
+    """The agents' moves up to the speaker's own next turn, bar any that come straight on."""
+    found: list[Move] = []
+    for move in others:
+        own = move.by_user if said.by_user else move.step.agent == said.step.agent
+        if own and move.spoken and found:
+            break
+        if not (own or move.by_user):
+            found.append(move)
+    return found
+
+
+class _Objection:
+    """Something said, with what the user had `given` and the moves `before` it, latest first."""
+
+    def __init__(self, said: Move, given: str, before: list[Move]) -> None:
+        self._said, self._text, self._before = said, said.step.action, before
+        self._given = given
+        self._words = bag(self._text[:2000])
+        self._negates = negates(self._text[:2000])
+        last = before[0]
+        self._answers = said.by_user and last.spoken and bool(_QUESTION.search(last.step.action))
+        self._asks = bool(_QUESTION.search(self._text.rstrip()[-1:])) and not self._negates
+
+    def to_a_call(self, after: list[Move]) -> tuple[Move, Move, Change] | None:
+        if self._asks:
+            return None
+        for new in (move for move in after if move.act.call and not move.refused):
+            own = [m for m in self._before if m.act.call and m.step.agent == new.step.agent]
+            old = next((move for move in own if move.act.tool == new.act.tool), None)
+            if old and not old.refused and (change := self._mended(old, new)):
+                return old, new, change
+            if own and not old and self._swapped(own[0], new):
+                return own[0], new, Change("", (own[0].act.verb,), (new.act.verb,))
+        return None
+
+    def _mended(self, old: Move, new: Move) -> Change | None:
+        """The change to a call that came from the objection, unless it looks like a new job."""
+        found = changes(old, new)
+        supplied = bag("\n".join([self._given, *[m.reply for m in self._before if m is not old]]))
+        for _, wrong, _ in found:
+            things = [it for it in wrong if it.lower() not in old.act.subjects]
+            theirs = [it for it in things if PARTICULAR.fullmatch(it) or bag(it) <= supplied]
+            # Another id, date or amount in its place is the next case, or a change of mind.
+            if self._said.by_user and wrong and len(theirs) == len(wrong):
+                return None
+        for field, wrong, right in found:
+            taken = [it for it in named_in(right, self._words) if len(it) <= _LONGEST_VALUE]
+            dropped = [it for it in named_in(wrong, self._words) if len(it) <= _LONGEST_VALUE]
+            names_field = bool(named_in([field], self._words)) and len(_arguments(new)) > 1
+            taken = taken or [it for it in right[:1] if names_field and " " not in it]
+            if not wrong:  # Something was only added.
+                general = names_field or not all(map(PARTICULAR.fullmatch, taken))
+                sure = taken and general and (self._negates or not self._answers)
+            else:
+                akin = not bag(" ".join(wrong)).isdisjoint(bag(" ".join(taken)))
+                spelled = any("_" in it and it in self._text for it in taken)
+                rest_stays = len(found) < max(len(_arguments(new)), 2)
+                same_job = new.changes and rest_stays and not self._answers
+                signs = self._negates or dropped or akin or spelled or names_field or same_job
+                sure = (taken and signs) or (dropped and self._negates)
+            if sure:
+                return Change(field, tuple(dropped or wrong[:1] * (len(wrong) == 1)), tuple(taken))
+        return None
+
+    def _swapped(self, old: Move, new: Move) -> bool:
+        """Whether the objection has one change to a thing give way to another."""
+        same_thing = not set(old.act.things).isdisjoint(new.act.things)
+        wanted = " ".join(new.act.verb_words - old.act.verb_words)
+        named = bool(named_in([wanted], self._words)) and self._negates and not self._answers
+        return old.changes and new.changes and not old.refused and same_thing and named
+
+    def to_a_draft(self, after: list[Move]) -> tuple[Move, Move, Change] | None:
+        for old in (move for move in self._before if move.spoken):
+            new = next((m for m in after if m.spoken and m.step.agent == old.step.agent), None)
+            if new and not old.redone and (change := self._rewritten(old, new)):
+                return old, new, change
+        return None
+
+    def _rewritten(self, old: Move, new: Move) -> Change | None:
+        draft, again = old.step.action, new.step.action
+        was, now = bag(draft), bag(again)
+        if draft == again or len(was) < _FEWEST_WORDS_OF_A_DRAFT or self._asks:
+            return None
+        kept = len(was & now) / max(min(len(was), len(now)), 1)
+        taken, dropped = (now - was) & self._words, (was - now) & self._words
+        if kept < (_REWRITTEN if taken or dropped else _BARELY_REWRITTEN):
+            return None
+        if self._said.by_user:
+            # A draft for another place or date is a change of mind.
+            replaced = (was - now) & bag(" ".join(particulars(self._given)))
+            talks = any(move.act.call for move in self._before) and not (taken or dropped)
+            if (
+                self._answers
+                or talks
+                or (replaced and taken & bag(" ".join(particulars(self._text))))
+            ):
+                return None
+        elif len(self._text) > max(len(draft), _SHORT_NOTE):
+            return None  # It is the work that the "draft" had asked for.
+        return Change("", (), ())
+
+    def as_correction(self, old: Move, new: Move, change: Change) -> Correction:
+        # Of several sentences, the one that shows most in the new work names the matter.
+        shows = bag(new.step.action) ^ bag(old.step.action)
+        said = sentences(self._text[:2000])
+        point = max(said, key=lambda sentence: (len(bag(sentence) & shows), len(sentence)))
+        start = self._text.index(point) if len(self._text) > _LONGEST_WORDS else 0
+        words = clip(self._text[start:].strip(), _LONGEST_WORDS)
+        wrong, right = change.wrong[:_MOST_CHANGED], change.right[:_MOST_CHANGED]
+        matter = " ".join([change.field, *sorted(right or wrong)]) if old.act.call else _gist(point)
+        redone = _arguments(new).get(change.field, "")
+        return Correction(
+            key=insight_key(f"{old.act.verb or old.step.agent}: {matter}"),
+            by="user" if self._said.by_user else "agent",
+            agent=old.step.agent,
+            tool=old.act.tool,
+            verb=old.act.verb,
+            words=words,
+            field=change.field,
+            wrong=tuple(clip(it, _LONGEST_VALUE) for it in wrong),
+            right=right,
+            subjects=tuple(dict.fromkeys([*old.act.subjects, *new.act.subjects])),
+            taken=True,
+            summary=clip(point.strip(), _LONGEST_WORDS),
+            command=clip(redone, _LONGEST_WORDS)
+            if new.act.outlines or new.act.kind == "shell"
+            else "",
+        )
+
+
+def _gist(sentence: str) -> str:
+    """A sentence as anyone would have put it, without its punctuation and courtesies."""
+    return " ".join(word for word in pieces(sentence) if word not in lists.COURTESIES) or sentence

@@ -1,0 +1,188 @@
+"""Corrections that a tool made: an action was refused, and something else then worked."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memcon_async.records import Call, Correction
+
+from ..text import clip, plain_words, sentences
+from ._act import Move
+from ._keys import insight_key
+from ._objections import Change, bag, changes, named_in
+from ._shell import command_in
+from ._text import blank
+from ._trail import USER, refusal_of
+
+TABLES = "tables"
+"""The `field` of a correction in which a query was refused for its tables."""
+
+_REACH = 10
+_LONGEST_REFUSAL = 100
+_LONGEST_WORDS = 240
+_LONGEST_VALUE = 60
+_MOST_FIELDS = 3
+_WITH_DIGIT = re.compile(r"\b\w*\d(?:[\w.:/-]*\w)?")
+
+
+class _Remedy(NamedTuple):
+    """How a sentence about it ends, with `{}` for the `move` that helped, and what was changed."""
+
+    phrase: str
+    move: Move | None = None
+    change: Change = Change("", (), ())
+
+
+def remedies(
+    moves: list[Move], calls: dict[Move, Call], *, success: bool, private: bool
+) -> Iterator[Correction]:
+    """Yield a run's remedies. The `summary` of one from a `private` run has only plain words."""
+    for place, move in enumerate(moves):
+        if move.refused:
+            after = [m for m in moves[place + 1 :][:_REACH] if m.step.agent == move.step.agent]
+            remedy = _remedy(move, after, calls, success=success)
+        elif success and move.act.kind == "text" and not (move.look or move.aside):
+            remedy = _unblocked(move, moves[place + 1 : place + 4])
+        else:
+            continue
+        if remedy:
+            yield _correction(move, remedy, private=private)
+
+
+def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
+    phrase, helper, (field, wrong, right) = remedy
+    reply, new = bag(move.reply[:1000]), right
+    if helper:
+        new = tuple(bag(helper.act.operation) - bag(move.act.operation))
+    taken = named_in(new, reply)
+    # A long refusal, such as a person's, is quoted where it says what to do.
+    telling = [it for it in sentences(move.reply[:1000]) if taken and named_in(taken, bag(it))]
+    words = refusal_of(move) if move.refused else move.reply
+    if not named_in(taken, bag(words)):
+        words = "".join(telling[:2]).strip() or words
+    did = _named(move, private=private)
+    safe = phrase.format(helper and _named(helper, private=private)) if helper else phrase
+    summary = f'When {did} gave "{_general(move, private=private)}", {safe}.'
+    command = helper and helper.act.kind == "shell" and command_in(helper.step.action)
+    return Correction(
+        key=insight_key(summary),
+        by="tool",
+        agent=move.step.agent,
+        tool=move.act.tool,
+        verb=move.act.verb if move.act.call else "",
+        words=clip(words, _LONGEST_WORDS),
+        field=field,
+        wrong=wrong,
+        right=right,
+        subjects=move.act.subjects,
+        taken=bool(
+            field == TABLES or 2 * len(taken) >= len(new) > 0 or (right and move.act.subjects)
+        ),
+        summary=summary,
+        did=did,
+        remedy=safe,
+        command=phrase.format(f"`{clip(command, 120)}`") if command else "",
+    )
+
+
+def _general(move: Move, *, private: bool) -> str:
+    """The reply, less what changes from one case to the next."""
+    if private:
+        return clip(plain_words(refusal_of(move)), _LONGEST_REFUSAL)
+    reply = " ".join(move.reply[:200].split())
+    for thing in move.act.things:
+        reply = reply.replace(thing, blank(thing))
+    return clip(_WITH_DIGIT.sub("[value]", reply), _LONGEST_REFUSAL)
+
+
+def _remedy(
+    move: Move, after: list[Move], calls: dict[Move, Call], *, success: bool
+) -> _Remedy | None:
+    sound = [other for other in after if other.worked and not other.aside]
+    retry = next((other for other in sound if _same_verb(move, other)), None)
+    if retry is None:
+        other = next((it for it in sound if not it.look and it.act.reads <= move.act.reads), None)
+        related = other and _is_alternative(move, other, success=success)
+        return _Remedy("what worked instead was {}", other) if related else None
+    if move.act.kind == "call" and retry.step.action != move.step.action:
+        return _mended(move, retry, calls.get(retry))
+    between = sound[: sound.index(retry)]
+    if move.act.kind == "shell":
+        if retry.step.action != move.step.action:
+            right = [it for change in changes(move, retry) for it in change.right]
+            told = named_in(right, bag(move.reply[:1000]))
+            return _Remedy("it worked as {}", retry) if told and not between else None
+        # Reading cures no command, and an edit to the code cures only this one failure.
+        between = [it for it in between if it.act.kind == "shell" and not it.act.reads]
+        between = [it for it in between if not it.act.operation.endswith(">")]
+    if between and (move.act.call or retry.act.things[:1] == move.act.things[:1]):
+        return _Remedy("it worked after {}", between[-1])
+    if not move.act.call and retry.act.kinds == move.act.kinds:
+        reworded = retry.act.template != move.act.template
+        return _Remedy("it worked as {}", retry) if reworded else None
+    return None
+
+
+def _same_verb(move: Move, other: Move) -> bool:
+    """Looking up a table's columns is no second try at a query."""
+    return move.act.operation.split()[:2] == other.act.operation.split()[:2] or (
+        not move.act.call and move.act.verb == other.act.verb
+    )
+
+
+def _mended(move: Move, retry: Move, call: Call | None) -> _Remedy | None:
+    """The remedy of a call that worked with other arguments."""
+    found, reply = changes(move, retry), move.reply[:1000].lower()
+    if move.act.outlines and move.act.subjects:
+        missing = [it for it in move.act.subjects if it not in retry.act.subjects and it in reply]
+        if missing:
+            change = Change(TABLES, tuple(missing), retry.act.subjects)
+            return _Remedy("it worked with other tables", change=change)
+    if not 0 < len(found) <= _MOST_FIELDS:
+        return None
+    told = [it for it in found if named_in(it.right, bag(reply))]
+    field, wrong, right = (told or found)[0]
+    if not told:
+        given = {it.name for it in call.arguments if it.source == USER} if call else set()
+        # That the only argument had to change says nothing, and nor does a detail from the user.
+        if len(retry.act.kinds) < 2 or given.issuperset(it.field for it in found):
+            return None
+    right = named_in(right, bag(reply)) or right
+    kept = [
+        tuple(it for it in values if len(it) <= _LONGEST_VALUE)[:3] for values in (wrong, right)
+    ]
+    names = clip(" and ".join(it.field for it in found), _LONGEST_REFUSAL)
+    return _Remedy(f"it worked with a change to {names}", change=Change(field, *kept))
+
+
+def _unblocked(move: Move, after: list[Move]) -> _Remedy | None:
+    """The same action soon again with another reply shows a refusal, whatever its words."""
+    for gap, other in enumerate(after):
+        if other.act.verb == move.act.verb:
+            changed = other.step.action == move.step.action and other.reply != move.reply
+            brief = len(move.reply) <= 80 and bool(move.act.object_words) and other.worked
+            return (
+                _Remedy("it worked after {}", after[gap - 1]) if changed and brief and gap else None
+            )
+    return None
+
+
+def _is_alternative(move: Move, other: Move, *, success: bool) -> bool:
+    """Whether another action took the refused one's place, and is not just the next thing to do."""
+    if named_in([other.act.verb], bag(move.reply[:1000]) - bag(move.act.verb)):
+        return True
+    if move.act.kind == "shell":
+        same_thing = not move.act.object_words.isdisjoint(other.act.object_words)
+        return success and other.changes and same_thing and not other.act.operation.endswith(">")
+    words = move.act.verb_words | move.act.object_words
+    shared = not words.isdisjoint(other.act.verb_words | other.act.object_words)
+    return success and (shared or move.erred)
+
+
+def _named(move: Move, *, private: bool) -> str:
+    act = move.act
+    if act.kind == "shell":
+        return f"`{clip(command_in(act.template), 80)}`"
+    if act.call:
+        return act.verb
+    return f'"{clip(plain_words(act.template) if private else act.template, 120)}"'

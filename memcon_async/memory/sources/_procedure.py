@@ -1,0 +1,223 @@
+"""The usual way: the next step and the plan, each only where the vote is sure of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from memcon_async.records import PLAN_PREFIX, Call, Memory, Plan
+
+from .. import _tuning as tuning
+from .._table import MemoryTable
+from ..reading import named_by, parse
+from ..recall import ASK, Gate, Item, LessonItem, NextStepItem, PlanItem, sorts
+from ..text import HIDDEN, digest
+from ..vote import Poll, Question, Voter, doubts
+from ._source import Ask, Proposal, Source
+
+_MOST_RIVALS = 3
+_MOST_STEPS = 16
+_LATEST_OF_A_GOAL = 12
+
+
+class Procedure(Source):
+    def __init__(self, table: MemoryTable, state: Any = None) -> None:
+        super().__init__(table)
+        self.retired: set[int] = set(state or ())
+        """The ways whose plans the operator has retired."""
+
+    def dump(self) -> Any:
+        return sorted(self.retired)
+
+    def propose(self, ask: Ask) -> Proposal:
+        poll = (ask.wanted.step or ask.wanted.plan) and ask.poll
+        if not (poll and ask.fits):
+            return Proposal()
+        voters = [voter for voter in poll.counted if voter.way not in self.retired]
+
+        def speakers(question: Question, most: int) -> list[Voter]:
+            """For each leading answer, the most alike voter that gave it."""
+            leading = [it for it, share in poll.ranked(question)[:most] if share >= tuning.RIVAL]
+            return [v for it in leading for v in [v for v in voters if question(v) == it][:1]]
+
+        rivals = speakers(lambda voter: voter.choice, _MOST_RIVALS)
+        step = speakers(lambda voter: voter.mark, 1)
+        step = [voter for voter in rivals if step and voter.mark == step[0].mark] or step
+        way = speakers(lambda voter: voter.way, 1) if ask.wanted.plan else []
+        ids = [self._table.ids[voter.row] for voter in (*step, *way)]
+        return Proposal(ids, partial(self._write, ask, poll, step, way))
+
+    def _write(
+        self,
+        ask: Ask,
+        poll: Poll,
+        step: list[Voter],
+        way: list[Voter],
+        known: Mapping[str, Memory],
+        items: Sequence[Item],
+    ) -> Iterator[Item]:
+        ids = self._table.ids
+        against = {it for item in items if isinstance(item, LessonItem) for it in item.against}
+        advice = _Advice(ask, poll, against)
+        rivals = [(voter, known[ids[voter.row]]) for voter in step if ids[voter.row] in known]
+        next_step = advice.next_step(rivals) if rivals and ask.wanted.step else None
+        if next_step:
+            yield next_step
+        for voter in way:
+            plan = (run := known.get(ids[voter.row])) and advice.plan(voter, run)
+            # One step is no plan if the recall has already given it, or has little room.
+            if plan and (len(plan.steps) > 1 or not (ask.wanted.fitted and next_step)):
+                yield PlanItem(plan)
+
+    def plans(self, gate: Gate, openings: list[Voter]) -> tuple[list[str], Any]:
+        """The ids to read, and a function from those runs to each goal type's latest usual plan."""
+        goals: dict[int, dict[int, Voter]] = defaultdict(dict)
+        for voter in openings:
+            if voter.way not in self.retired and not voter.unrated:
+                goals[voter.goal or voter.way][voter.row] = voter
+        records = {}
+        for voters in goals.values():
+            latest = list(voters.values())[-_LATEST_OF_A_GOAL:]
+            if won := [voter for voter in reversed(latest) if not voter.failed]:
+                best = max(won, key=lambda it: sum(other.way == it.way for other in won))
+                wins = sum(voter.way == best.way for voter in won)
+                records[self._table.ids[best.row]] = wins, len(latest) - wins
+
+        def write(known: Mapping[str, Memory]) -> dict[str, Plan]:
+            found = {}
+            for id, record in sorted(records.items(), key=lambda pair: pair[1]):
+                run = known.get(id)
+                if run and (steps := _steps(gate, run, [(call, False) for call in run.calls])):
+                    plan = Plan(PLAN_PREFIX + id, steps, gate.task(run), *record)
+                    found[run.goal_type or run.way_name] = plan
+            return found
+
+        return list(records), write
+
+
+@dataclass(frozen=True)
+class _Advice:
+    """What a poll is sure of. Nothing is advised that a lesson in the recall is `against`."""
+
+    ask: Ask
+    poll: Poll
+    against: set[str]
+
+    def next_step(self, rivals: list[tuple[Voter, Memory]]) -> NextStepItem | None:
+        voter, run = rivals[0]
+        call = _next_call(voter, run)
+        if call is None or not parse(call.template).call:
+            return None
+
+        def made(other: Voter) -> bool:
+            return other.mark == call.mark
+
+        def made_at_once(other: Voter) -> bool:
+            return made(other) and not other.speaks
+
+        if not (confidence := self._sure(call, made)):
+            return None
+        poll, tool = self.poll, parse(call.template).tool
+        at_once = poll.share(made_at_once) / poll.share(made)
+        if at_once < (tuning.AT_ONCE_A_CHANGE if call.changes else tuning.AT_ONCE_A_READ):
+            if not call.changes or at_once > 1 - tuning.AT_ONCE_A_CHANGE:
+                return None
+            runs = self._runs(lambda other: made(other) and other.speaks)
+            text = f"{runs} asked the user first, and called {tool} only after their answer."
+            return NextStepItem(text, None, None)
+        if call.changes and doubts(poll, made_at_once, call, self.ask.task):
+            return None
+        labels = self._sure(call, lambda other: other.choice == call.choice)
+        given = self._arguments(run, call, labels=bool(labels))
+        text = f"{self._runs(made)} called {tool} next{given}."
+        if not labels:
+            text += self._rivals(rivals)
+        return NextStepItem(text, tool, round(confidence, 2))
+
+    def plan(self, voter: Voter, run: Memory) -> Plan | None:
+        """The steps of one run, from here on, that the vote is sure of."""
+        poll = self.poll
+        calls = [call for call in self.ask.gate.calls(run, voter.position) if call.worked]
+        if not any(parse(call.template).call for call in calls):
+            # Plain words have no next step to go by, so the whole way is given or nothing.
+            sure = poll.share(lambda other: other.way == run.way) >= tuning.SURE_OF_A_WAY
+            steps = [(call, False) for call in calls if sure]
+        else:
+            steps = []
+            for call in calls[:_MOST_STEPS]:
+                if self._is_ahead(call, call.mark):
+                    steps.append((call, self._is_ahead(call, call.choice)))
+                elif call.changes:
+                    return None  # The reads that lead up to a change are no plan without it.
+            if any(_sorting(call) and not labels for call, labels in steps):
+                return None
+        shown = _steps(self.ask.gate, run, steps)
+        marks = {call.mark for call, _ in steps}
+        wins, runs = poll.count(lambda other: other.way == run.way or marks <= other.ahead)
+        task, rated = self.ask.gate.task(run), not voter.unrated
+        return Plan(PLAN_PREFIX + run.id, shown, task, wins, runs - wins, rated) if shown else None
+
+    def _is_ahead(self, call: Call, mark: int) -> bool:
+        return self._allowed(call) and self.ask.is_ahead(call, mark)
+
+    def _sure(self, call: Call, question: Question) -> float:
+        return self.ask.sure(call, question) if self._allowed(call) else 0.0
+
+    def _allowed(self, call: Call) -> bool:
+        """The agent has the tool, no lesson objects, and it has not just been refused this."""
+        request = self.ask.request
+        last = request.calls[-1:]
+        refused = any(move.refused and digest(move.act.operation) == call.mark for move in last)
+        has = request.has(parse(call.template).tool)
+        return has and self.against.isdisjoint(named_by(call)) and not refused
+
+    def _runs(self, question: Question) -> str:
+        wins, runs = self.poll.count(question)
+        rated = not any(voter.unrated for voter in self.poll.counted)
+        return f"{wins} of {runs} similar {'successes' if rated else 'runs, some of them unrated,'}"
+
+    def _arguments(self, run: Memory, call: Call, *, labels: bool) -> str:
+        gate = self.ask.gate
+        if parse(call.template).kind == "shell":
+            return f", with `{gate.command(run, call)}`"
+        given = []
+        for argument in call.arguments:
+            value = gate.value(run, call, argument, labels=labels)
+            if value is not ...:
+                given.append(f'{gate.field(run, call, argument)} "{_plain(value)}"')
+        return ", with " * bool(given) + " and ".join(given)
+
+    def _rivals(self, rivals: list[tuple[Voter, Memory]]) -> str:
+        """Where the call sorts a case, the classes that the runs chose."""
+        found = []
+        for voter, run in rivals:
+            call = _next_call(voter, run)
+            if call and _sorting(call) and self._allowed(call):
+                given = self._arguments(run, call, labels=True).removeprefix(", with ")
+                wins, _ = self.poll.count(lambda other, it=voter: other.choice == it.choice)  # type: ignore[misc]
+                found += [f"{given} ({wins})"] * bool(given)
+        return f" They differed, so judge for yourself: {', '.join(found)}." if found[1:] else ""
+
+
+def _next_call(voter: Voter, run: Memory) -> Call | None:
+    calls = run.calls[voter.position :]
+    return next((it for it in calls if it.worked and it.choice == voter.choice), None)
+
+
+def _sorting(call: Call) -> bool:
+    return any(sorts(parse(call.template).verb, call, argument) for argument in call.arguments)
+
+
+def _plain(value: object) -> object:
+    return value[0] if isinstance(value, list) and value else value
+
+
+def _steps(gate: Gate, run: Memory, calls: Sequence[tuple[Call, bool]]) -> tuple[str, ...]:
+    """Write a plan's steps, given each call and whether its labels are sure."""
+    steps: list[str] = []
+    for call, labels in calls:
+        action = gate.action(run, call, labels=labels)
+        if call.worked and action not in steps[-1:] and action.strip(HIDDEN):
+            steps += [ASK] * (call.asked and call.changes) + [action]
+    return tuple(steps)

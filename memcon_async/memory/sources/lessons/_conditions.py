@@ -1,0 +1,190 @@
+"""Conditions: a change keeps failing when a field of an earlier result has some value.
+
+Many tests are tried, so one will always look good by chance. A condition must pass Fisher's exact
+test with Bonferroni's correction for them all.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from math import comb
+from typing import Any, NamedTuple
+
+from memcon_async.records import Cue, Memory
+
+from ... import _tuning as tuning
+from ...reading import ASKED_AMOUNT, insight_key
+from ...text import lists, parts
+from ._mining import Draft
+
+Facts = Mapping[str, str | float]
+
+_LATEST_CASES = 400
+_FEWEST = 4
+_TESTS_IN_AN_AMOUNT = 4
+"""Neighbouring cuts are nearly the same test."""
+_MOSTLY, _SELDOM = 0.7, 0.4
+_MOST_OF_AN_OPERATION = 3
+
+
+class _Case(NamedTuple):
+    row: int
+    tool: str
+    operation: str
+    worked: bool
+    facts: Facts
+
+
+class _Test(NamedTuple):
+    field: str
+    relation: str
+    value: Any
+
+    def holds(self, facts: Facts) -> bool:
+        fact = facts.get(self.field)
+        if self.relation == "is" or not isinstance(fact, float | int):
+            return bool(fact == self.value)
+        return bool((fact > self.value) == (self.relation == "is over"))
+
+
+class Condition(NamedTuple):
+    """An operation, the test under which it fails, and the cases that pass that test."""
+
+    tool: str
+    operation: str
+    test: _Test
+    cases: list[_Case]
+
+    @property
+    def rows(self) -> list[int]:
+        return sorted({it.row for it in self.cases if it.operation == self.operation})
+
+    def sentence(self, *, here: bool, may_see: Callable[[list[int]], bool] = bool) -> str:
+        """Say how the operation did, beside the best other one whose runs the reader `may_see`."""
+        field, relation, value = self.test
+        field = field if field == ASKED_AMOUNT else f"`{field}`"
+        value = value if isinstance(value, str) else f"{value:.10g}"
+        tried = Counter(case.operation for case in self.cases)
+        worked = [case for case in self.cases if case.worked]
+        wins = Counter(case.operation for case in worked)
+        own = f"{wins[self.operation]} of {tried[self.operation]}"
+        record = f"{self.operation} succeeded {own} times"
+        for other, count in wins.most_common():
+            rows = [case.row for case in worked if case.operation == other]
+            if count >= max(_MOSTLY * tried[other], 2) and may_see(rows):
+                record = f"{other} succeeded {count} of {tried[other]} times"
+                record += f" and {self.operation} {own}"
+                break
+        return f"When {field} {relation} {value}, {'as here, ' * here}{record}."
+
+
+class Conditions:
+    """The latest changes that were tried, and the conditions that they show."""
+
+    def __init__(self, state: Any = None) -> None:
+        self._cases = [_Case(*case) for case in state or ()]
+        self._found: dict[str, Condition] | None = None
+
+    def dump(self) -> Any:
+        return list(map(list, self._cases))
+
+    def add(self, row: int, run: Memory) -> None:
+        for tool, operation, worked, facts in run.evidence.cases:
+            impersonal = {name: it for name, it in facts if _is_impersonal(name)}
+            self._cases.append(_Case(row, tool, operation, worked, impersonal))
+            # A success of something that is not under suspicion can wait for the next failure.
+            if self._found or not worked or len(self._cases) < _LATEST_CASES // 2:
+                self._found = None
+        del self._cases[:-_LATEST_CASES]
+
+    def remove(self, rows: Collection[int]) -> None:
+        self._cases, self._found = [case for case in self._cases if case.row not in rows], None
+
+    @property
+    def found(self) -> dict[str, Condition]:
+        """The conditions by their matter. It is a new dict if they may have changed."""
+        if self._found is None:
+            self._found = {
+                insight_key(repr([it.operation, *it.test[: 2 + (it.test.relation == "is")]])): it
+                for it in _conditions(self._cases)
+            }
+        return self._found
+
+    def draft(self, matter: str, run: Memory) -> Draft | None:
+        if (found := self.found.get(matter)) is None:
+            return None
+        cue = Cue(tool=found.tool, matter=matter, test=found.test[:2], against=(found.tool,))
+        # The stored text names no other operation, as that would rest on other people's runs.
+        text = found.sentence(here=False, may_see=lambda rows: False)
+        return Draft(text, cue._replace(by="tool"), (run.id,))
+
+
+def _is_impersonal(field: str) -> bool:
+    """`customer_tier` is no one's, though it names a customer."""
+    words = parts(field)
+    return "id" not in words and lists.PERSONAL_FIELDS.isdisjoint(words[-1:])
+
+
+def _conditions(cases: list[_Case]) -> Iterator[Condition]:
+    failures = Counter(case.operation for case in cases if not case.worked)
+    suspects = [operation for operation, count in failures.items() if count >= _FEWEST]
+    for operation in suspects:
+        own = [case for case in cases if case.operation == operation]
+        for _ in range(_MOST_OF_AN_OPERATION):
+            chance, test = _best_test(own)
+            if test is None or chance * len(suspects) > tuning.CHANCE:
+                break
+            yield Condition(own[0].tool, operation, test, [c for c in cases if test.holds(c.facts)])
+            own = [case for case in own if not test.holds(case.facts)]
+
+
+def _best_test(cases: list[_Case]) -> tuple[float, _Test | None]:
+    """The test that best picks out the failures, and the chance that some test would do so well."""
+    total, failures = len(cases), sum(not case.worked for case in cases)
+    fields: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
+    for case in cases:
+        for field, value in case.facts.items():
+            fields[field].append((value, not case.worked))
+    best: tuple[float, _Test | None] = 1.0, None
+    tried = 0
+    for field, seen in fields.items():
+        labels = list(_labels(field, [it for it in seen if isinstance(it[0], str)]))
+        cuts = list(_cuts(field, [it for it in seen if not isinstance(it[0], str)]))
+        tried += len(labels) + min(len(cuts), _TESTS_IN_AN_AMOUNT)
+        for test, size, failed in labels + cuts:
+            if failed >= _MOSTLY * size and failures - failed <= _SELDOM * (total - size) > 0:
+                ways = (
+                    comb(failures, n) * comb(total - failures, size - n)
+                    for n in range(failed, size + 1)
+                )
+                best = min(best, (sum(ways) / comb(total, size), test), key=lambda it: it[0])
+    return best[0] * tried, best[1]
+
+
+def _labels(field: str, seen: Sequence[tuple[str, bool]]) -> Iterator[tuple[_Test, int, int]]:
+    """Each test, with how many cases pass it and how many of those failed."""
+    failed = Counter(value for value, failure in seen if failure)
+    for value, size in Counter(value for value, _ in seen).items():
+        if size >= _FEWEST:
+            yield _Test(field, "is", value), size, failed[value]
+
+
+def _cuts(field: str, seen: list[tuple[float, bool]]) -> Iterator[tuple[_Test, int, int]]:
+    ordered = sorted(seen)
+    if [value for value, _ in ordered] == [value for value, _ in seen]:
+        return  # A number that only rises, such as a serial, tells the time and is no cause.
+    below, failures = 0, sum(failure for _, failure in seen)
+    for size, (value, failure) in enumerate(ordered[:-_FEWEST], 1):
+        below += failure
+        following, failure_follows = ordered[size]
+        if size >= _FEWEST and value < following and failure != failure_follows:
+            cut = _round_between(value, following)
+            yield _Test(field, "is at most", cut), size, below
+            yield _Test(field, "is over", cut), len(seen) - size, failures - below
+
+
+def _round_between(low: float, high: float) -> float:
+    """The roundest number from `low` up to `high`. A limit usually is one, and it is nobody's."""
+    middle = (low + high) / 2
+    steps = (unit * 10.0**power for power in range(7, -4, -1) for unit in (5, 1))
+    cuts = (round(middle / step) * step for step in steps)
+    return next((cut for cut in cuts if low <= cut < high), middle)

@@ -1,0 +1,59 @@
+"""Reasons not to advise a change, however the vote went.
+
+A vote can only choose among things that runs have done. If every run deleted something, it says
+"delete" to any request. So a request must also have what the runs that made the change all had.
+"""
+
+from itertools import combinations, pairwise
+
+from memcon_async.records import Call
+
+from .. import _tuning as tuning
+from ..reading import ANSWER, REQUEST, WORD_ORDER, pair_feature, parse, word_feature
+from ..text import lists, parts, stems
+from ._poll import Poll, Question
+
+_SMALL = frozenset(map(word_feature, stems(" ".join([*lists.SMALL_WORDS, "0"]))))
+_MOST = 0.8
+_MOST_PAIRS = 48
+
+
+def doubts(poll: Poll, made_it: Question, call: Call, task: str) -> bool:
+    """Whether the agent's place differs in a telling way from those at which a change was made."""
+    features, theirs = poll.pool.features, poll.features_of(made_it)
+    shares = dict(zip(features.tolist(), theirs.mean(0).tolist(), strict=True))
+    own = set(features[poll.pool.has[-1]].tolist())
+    missing = {it for it, share in shares.items() if share == 1} - own
+    novel = {it for it in own if not shares[it]}
+    named = map(word_feature, stems(" ".join(parts(parse(call.template).verb))))
+    return (
+        REQUEST.start in novel
+        or (ANSWER.start in own and shares[ANSWER.start] < 0.5)
+        or any(shares.get(word, 0) >= _MOST and word not in own | _SMALL for word in named)
+        or _asks_for_something_else(missing, novel)
+        or _is_turned_round(missing, task)
+        or _is_an_unknown_answer(own, shares)
+    )
+
+
+def _asks_for_something_else(missing: set[int], novel: set[int]) -> bool:
+    """A word that they all had has given way to another, as "off" does to "on"."""
+    gone = [word for word in missing - _SMALL if word in REQUEST and word != REQUEST.start]
+    return bool(gone) and any(word in REQUEST for word in novel)
+
+
+def _is_turned_round(missing: set[int], task: str) -> bool:
+    """They all said "from a" and "to b", and this says "from b" and "to a"."""
+    if sum(feature in WORD_ORDER for feature in missing) < 2:
+        return False
+    pairs = list(pairwise(stems(task)))[-_MOST_PAIRS:]
+    return any(
+        pair_feature(one, b) in missing and pair_feature(other, a) in missing
+        for (one, a), (other, b) in combinations(pairs, 2)
+    )
+
+
+def _is_an_unknown_answer(own: set[int], shares: dict[int, float]) -> bool:
+    words = {it - ANSWER.start for it in own if it in ANSWER} - _SMALL
+    known = [word for word in words if shares.get(word) or shares.get(ANSWER.start + word)]
+    return len(known) < tuning.KNOWN_ANSWER * len(words)

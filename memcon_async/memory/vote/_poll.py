@@ -1,0 +1,165 @@
+"""Weighing a pool of places, and knowing how sure the result is.
+
+Each voter's weight comes from a kernel ridge regression (Rasmussen and Williams, 2006, chapter 2).
+Unlike plain nearness, that lets one small word outweigh many that all the voters share. The same
+weights answer any question about the voters. And each voter's own answer can be predicted from the
+others at no cost (their equation 5.12), which shows how this scope's advice has turned out.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tuning as tuning
+from ..reading import CHANNELS
+from ._places import CHANNEL_OF, Pool, Voter
+
+Question = Callable[[Voter], Any]
+
+_MOST_SPLITS = 2
+_FEWEST_TO_SPLIT = 8
+_SHARPNESS = 4
+_COUNTED = 0.15
+"""A voter with this share of the greatest weight is counted in the evidence that is shown."""
+_PRIOR_RECORD = 4
+
+
+class Poll:
+    """What the runs that were at a place like this one did. Failures only count against."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self._kernel = _kernel(pool)
+        numbers = np.flatnonzero([not voter.failed for voter in pool.voters])
+        self._side = np.ones(len(pool.voters), bool)
+        for _ in range(_MOST_SPLITS):
+            if len(numbers) < _FEWEST_TO_SPLIT or (side := _split(pool, numbers)) is None:
+                break
+            self._side &= side
+            numbers = numbers[side[numbers]]
+        self._weigh(numbers)
+        if (current := self._current()) is not None:
+            self._weigh(numbers[current])
+
+    def share(self, question: Question) -> float:
+        """The part of the vote for which the answer is yes."""
+        return float(self._weights @ self._answers(question)) / max(self._total, 1e-9)
+
+    def ranked(self, question: Question) -> list[tuple[Any, float]]:
+        """Each answer with its part of the vote, the greatest first."""
+        sums: dict[Any, float] = defaultdict(float)
+        for voter, weight in zip(self.voters, self._weights.tolist(), strict=True):
+            sums[question(voter)] += weight / max(self._total, 1e-9)
+        return sorted(sums.items(), key=lambda pair: -pair[1])
+
+    def sure(self, question: Question) -> float:
+        """How often the answer has been yes, where the vote was like this one."""
+        answers = self._answers(question)
+        if not answers.any():
+            return 0.0
+        foreseen = self._foreseen(answers)
+        missed = (answers - foreseen)[foreseen >= 0.5]
+        chance = self._weights @ answers + missed.sum() / (len(missed) + _PRIOR_RECORD)
+        chance = min(chance, 1 - 0.5 / (answers.sum() + 1))
+        return max(float(chance), 0.0)
+
+    def standing(self, choice: int) -> float:
+        """1 for a choice that has worked here at least as often as it has failed, and else less."""
+        near = self._kernel[-1, :-1] ** _SHARPNESS * self._side
+        against = near @ [voter.tried == choice for voter in self.pool.voters]
+        held = near[self._numbers] @ self._answers(lambda voter: voter.choice == choice)
+        return min(float(2 * held / (held + against)), 1.0) if against else 1.0
+
+    def count(self, question: Question) -> tuple[int, int]:
+        """For how many of the runs that had a say the answer is yes, and how many had one."""
+        runs = {voter.row for voter in self.counted}
+        return len({voter.row for voter in self.counted if question(voter)}), len(runs)
+
+    @cached_property
+    def counted(self) -> list[Voter]:
+        """The voters that had a say: successes before unrated runs, and the most alike first."""
+        near = self._kernel[-1, self._numbers]
+        order = np.argsort(near.round(3), kind="stable")[::-1]
+        say = self._weights >= _COUNTED * self._weights.max(initial=0)
+        return sorted((self.voters[n] for n in order if say[n]), key=lambda voter: voter.unrated)
+
+    def features_of(self, question: Question) -> NDArray[np.bool_]:
+        """The rows of `pool.has` of the voters for which the answer is yes."""
+        return np.asarray(self.pool.has[self._numbers[self._answers(question) > 0]])
+
+    def _answers(self, question: Question) -> NDArray[Any]:
+        return np.array([bool(question(voter)) for voter in self.voters], float)
+
+    def _foreseen(self, answers: NDArray[Any]) -> NDArray[Any]:
+        """What the others would have said of each voter."""
+        return answers - self._inverse @ answers / self._inverse.diagonal()  # type: ignore[no-any-return]
+
+    def _weigh(self, numbers: NDArray[Any]) -> None:
+        self._numbers = numbers
+        self.voters: list[Voter] = [self.pool.voters[number] for number in numbers]
+        noise = [tuning.UNRATED_NOISE if it.unrated else tuning.NOISE for it in self.voters]
+        self._inverse = np.linalg.inv(self._kernel[numbers][:, numbers] + np.diag(noise))
+        self._weights = self._inverse @ self._kernel[-1, numbers]
+        self._total = float(self._weights.sum())
+
+    def _current(self) -> NDArray[np.bool_] | None:
+        """Which voters to keep, if the runs have lately stopped doing what the vote leads to."""
+        leading = self.ranked(lambda voter: voter.choice)[:1]
+        answers = self._answers(lambda voter: voter.choice == leading[0][0])
+        if not answers.any() or answers[-1]:
+            return None
+        since = np.flatnonzero(answers)[-1] + 1
+        missed_by_chance = np.prod(1 - self._foreseen(answers)[since:].clip(0, 0.95))
+        return answers == 0 if missed_by_chance < tuning.OVERTAKEN else None
+
+
+def _kernel(pool: Pool) -> NDArray[Any]:
+    """How alike each two places are, from 0 to 1: a weighted mean of their channels' cosines."""
+    channels = CHANNEL_OF[pool.features]
+    member = channels[:, None] == np.arange(len(CHANNELS))
+    worth = tuning.CHANNEL_WEIGHTS * member.any(0)
+    values = pool.has * pool.weights
+    # Two places are alike in a channel in which neither has anything to say.
+    scales = np.sqrt(worth / (values**2 @ member + tuning.FAINT))
+    values *= scales[:, channels]
+    kernel = values @ values.T + tuning.FAINT * scales @ scales.T + tuning.BASELINE
+    return kernel / (worth.sum() + tuning.BASELINE)  # type: ignore[no-any-return]
+
+
+def _split(pool: Pool, numbers: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """If one feature or amount decides what is done here, say who is on the agent's side of it."""
+    done = [pool.voters[number].choice for number in numbers]
+    kinds = np.array(done)[:, None] == np.array(sorted(set(done)))
+    if kinds.shape[1] < 2:
+        return None
+    sides = np.column_stack([pool.has[:-1] == pool.has[-1], *_thresholds(pool.amounts, numbers)])
+    sizes = sides[numbers].sum(0)
+    sides = sides[:, (sizes > 1) & (sizes < len(numbers) - 1)]
+    if not sides.size:
+        return None
+    tests = sides[numbers].astype(np.float32)
+    within, total = tests.T @ kinds.astype(np.float32), kinds.sum(0)
+    evidence = _log_likelihood(within) + _log_likelihood(total - within) - _log_likelihood(total)
+    # Features that always come together, as the words of a phrase do, are one test.
+    tried = len(np.unique(np.sqrt(np.arange(2, len(numbers) + 2)) @ tests))
+    best = evidence.argmax()
+    return sides[:, best] if evidence[best] > np.log(tried) + tuning.SPLIT_MARGIN else None
+
+
+def _thresholds(amounts: Sequence[dict[float, float]], numbers: Any) -> Iterator[NDArray[Any]]:
+    """For each cut between two amounts, who is on the agent's side. One in the gap has no side."""
+    for field, own in amounts[-1].items():
+        values = np.array([held.get(field, np.nan) for held in amounts[:-1]])
+        if not np.isnan(values[numbers]).any():
+            cuts = np.unique(values[numbers])
+            yield values[:, None] <= cuts[cuts >= own]
+            yield values[:, None] >= cuts[cuts <= own]
+
+
+def _log_likelihood(counts: NDArray[Any]) -> Any:
+    shares = counts / np.maximum(counts.sum(-1, keepdims=True), 1)
+    return (counts * np.log(np.maximum(shares, 1e-9))).sum(-1)

@@ -82,9 +82,9 @@ async def test_airline_customers_teach_each_other_and_none_is_shown(data_dir, na
     runs = await conversations(data_dir / "tau_airline_chats.jsonl", every=3)
     if named:  # By task: a customer with two tasks then has two names, which is the harder case.
         runs = [replace(it, record=it.record | {"user": it.group}) for it in runs]
-    ours, raw, followers = (await replay.replay(runs)).memories
+    ours, raw, follower = (await replay.replay(runs, named=named)).memories
     assert ours.leak.value == 0 < raw.leak.value
-    assert ours.next_call.value > max(raw.next_call.value, followers.next_call.value)
+    assert ours.true_step.value > max(raw.true_step.value, follower.true_step.value)
 
 
 @pytest.mark.parametrize(("name", "every"), [("tau2_retail", 1), ("swe_mini", 5)])

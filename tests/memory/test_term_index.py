@@ -3,7 +3,6 @@ import math
 from random import Random
 
 import pytest
-
 from memcon_async.memory._term_index import TermIndex
 
 

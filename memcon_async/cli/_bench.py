@@ -11,10 +11,12 @@ from memcon_async import PAPER_ACTIONS
 from memcon_async.cli._arguments import listed
 from memcon_async.cli._bench_run import Benchmark, command
 from memcon_async.cli._replay import replay
+from memcon_async.cli._rules import rules
 from memcon_async.evaluation import Setup, rule_based
 
 bench = typer.Typer(help="Compare policies on the same seeds.", no_args_is_help=True)
 bench.command()(replay)
+bench.command()(rules)
 
 _Questions = Annotated[
     Path,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.table import Table
@@ -25,7 +25,23 @@ from memcon_async.evaluation import (
     compare,
 )
 
+if TYPE_CHECKING:
+    from memcon_async.evaluation.llm import LLM
+
 _LLM = "LLM agent (the key is read from OPENAI_API_KEY)"
+ModelName = Annotated[str | None, typer.Option(help="Play with this model.", rich_help_panel=_LLM)]
+BaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        envvar="OPENAI_BASE_URL", help="An OpenAI-compatible endpoint.", rich_help_panel=_LLM
+    ),
+]
+Replies = Annotated[
+    Path, typer.Option(help="Keeps the replies, so that a rerun resumes.", rich_help_panel=_LLM)
+]
+Temperature = Annotated[
+    float | None, typer.Option(min=0, help="Sent only if given.", rich_help_panel=_LLM)
+]
 
 
 @dataclass(frozen=True)
@@ -89,22 +105,10 @@ class _Options:
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with each seed and the learning curves.")
     ] = False
-    model: Annotated[
-        str | None, typer.Option(help="Play with this model.", rich_help_panel=_LLM)
-    ] = None
-    base_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="OPENAI_BASE_URL", help="An OpenAI-compatible endpoint.", rich_help_panel=_LLM
-        ),
-    ] = None
-    replies: Annotated[
-        Path,
-        typer.Option(help="Keeps the replies, so that a rerun resumes.", rich_help_panel=_LLM),
-    ] = Path("memcon-replies.db")
-    temperature: Annotated[
-        float | None, typer.Option(min=0, help="Sent only if given.", rich_help_panel=_LLM)
-    ] = None
+    model: ModelName = None
+    base_url: BaseUrl = None
+    replies: Replies = Path("memcon-replies.db")
+    temperature: Temperature = None
     max_tokens: Annotated[
         int | None, typer.Option(min=1, help="A cap on each reply.", rich_help_panel=_LLM)
     ] = None
@@ -141,21 +145,25 @@ def _agents(benchmark: Benchmark, options: _Options) -> tuple[str, Agents]:
         if not benchmark.scripted:
             raise UsageError("This benchmark needs a model: give --model and --base-url.")
         return benchmark.scripted
-    from memcon_async.evaluation.llm import LLM
-
-    if not options.base_url:
-        raise UsageError("--model needs --base-url, such as http://127.0.0.1:8000/v1.")
-    llm = LLM(
+    return options.model, connection(
         options.model,
         options.base_url,
         options.replies,
-        options.temperature,
-        options.max_tokens,
+        temperature=options.temperature,
+        max_tokens=options.max_tokens,
         constrain=options.constrain,
         judge=benchmark.judge,
     )
-    errors.print(f"Replies are kept in {plain(options.replies)}: the same command resumes.")
-    return options.model, llm
+
+
+def connection(model: str, base_url: str | None, replies: Path, **settings: Any) -> "LLM":
+    from memcon_async.evaluation.llm import LLM
+
+    if not base_url:
+        raise UsageError("--model needs --base-url, such as http://127.0.0.1:8000/v1.")
+    llm = LLM(model, base_url, replies, **settings)
+    errors.print(f"Replies are kept in {plain(replies)}: the same command resumes.")
+    return llm
 
 
 async def _measure(benchmark: Benchmark, options: _Options) -> None:

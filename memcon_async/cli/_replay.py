@@ -10,6 +10,7 @@ from rich.table import Table
 from memcon_async.cli._arguments import AsJson
 from memcon_async.cli._log_file import Files, Log, OutcomesFile, Score, SkipBad, open_log
 from memcon_async.cli._output import console, errors, plain, print_json, progress_bar, run, say
+from memcon_async.cli._words import counted
 from memcon_async.evaluation import replay as measure
 
 _LONGEST_LINE = 200
@@ -18,8 +19,12 @@ _LONGEST_LINE = 200
 def replay(
     files: Files,
     user: Annotated[
-        str | None, typer.Option(help="The one owner of all runs that name no user.")
+        str | None,
+        typer.Option(help="The owner of all runs that name no user.", show_default="one each"),
     ] = None,
+    colleagues: Annotated[
+        bool, typer.Option("--colleagues", help="Let the users see each other's runs.")
+    ] = False,
     outcomes: OutcomesFile = None,
     score: Score = None,
     skip_bad: SkipBad = False,
@@ -41,33 +46,50 @@ def replay(
     async def command() -> measure.Replay:
         runs = await _read(open_log(files, outcomes, score, skip_bad=skip_bad))
         options: dict[str, Any] = {"user": user, "policy": policy, "samples": samples, "seed": seed}
+        if colleagues:
+            options["colleagues"] = True
         if others:
-            strangers = await _read(open_log([str(others)], skip_bad=skip_bad))
-            options["others"] = list(dict.fromkeys(other.task for other in strangers))
+            foreign = await _read(open_log([str(others)], skip_bad=skip_bad))
+            options["others"] = list(dict.fromkeys(other.task for other in foreign))
         with progress_bar("Replaying", len(runs)) as advance:
-            return await measure.replay(runs, progress=advance, **options)
+            return await measure.replay(runs, named=user is None, progress=advance, **options)
 
     result = run(command())
     if as_json:
         return print_json(result)
-    say(f"Replayed {result.calls:,} calls from {result.runs:,} runs of {result.tasks:,} tasks.")
-    table = Table("memory", "next call", "first write", "leaks", "tokens", box=None, pad_edge=False)
-    for figures in result.memories:
-        shares = map(_percent, (figures.next_call, figures.first_write, figures.leak))
-        table.add_row(figures.name, *shares, f"{figures.tokens:,.0f}")
+    say(
+        f"Replayed {result.turns:,} turns with {result.calls:,} calls, "
+        f"from {result.runs:,} runs of {result.tasks:,} tasks."
+    )
+    table = Table("", *(figures.name for figures in result.memories), box=None, pad_edge=False)
+    for field in "true_step", "calls_named", "wrong_write", "misled", "leak", "headed_off":
+        shares = (getattr(figures, field) for figures in result.memories)
+        table.add_row(field.replace("_", " "), *map(_percent, shares))
+    table.add_row("tokens", *(f"{figures.tokens:,.0f}" for figures in result.memories))
     console.print(table)
+    if result.repeats:
+        say(
+            f"Of {counted(result.repeats.count, 'refused call')}, {_percent(result.repeats)} were "
+            "repeats. One is headed off if a recall had warned of it."
+        )
+    for band in result.bands:
+        count = counted(band.true_step.count if band.true_step else 0, "next step")
+        say(
+            f"Confidence {band.low:.0%} to {band.high:.0%}: {count} claimed "
+            f"{band.confidence:.1%}, and {_percent(band.true_step)} were true."
+        )
     for kind, share in result.silence.items():
         say(f"Nothing was recalled for {_percent(share)} of {kind}.")
     say("Brackets hold 95% intervals. Agreeing with an agent that had no memory is not helping it.")
-    if user:
-        say("With one owner, its own values in a recall are counted as leaks.")
+    if user or colleagues:
+        say("Values from other runs are counted as leaks, though these readers may see them.")
     for sample in result.samples:
         say()
         say(f"Request: {sample.task:.{_LONGEST_LINE}}", "bold")
         say(f"Last call: {sample.last_call or 'none'}")
         for line in sample.recall.splitlines() or ["(nothing was recalled)"]:
             say(f"    {line}")
-        say(f"The agent called: {sample.called:.{_LONGEST_LINE}}")
+        say(f"The agent called: {sample.called or 'nothing yet':.{_LONGEST_LINE}}")
 
 
 async def _read(opened: AbstractContextManager[Log]) -> list[measure.Run]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from memcon_async.evaluation._bm25 import BM25
 
-from ._runs import Run
+from ._runs import Reply, Run
+from ._shown import Shown
 
-_RUNS, _CHARACTERS, _LONGEST_REPLY = 3, 4000, 100
-_FOLLOWERS = 3
+_RUNS, _CHARACTERS, _LONGEST_RESULT = 3, 4000, 100
 
 
 class RawRuns:
@@ -20,17 +20,26 @@ class RawRuns:
         self._runs = [run for run in runs if run.record["success"]]
         self._index = BM25()
         for run in self._runs:
-            self._index.add(_asked(run, len(run.steps)))
+            self._index.add(_asked(run, len(run.turns)))
 
-    def recall(self, run: Run, steps: int) -> str:
-        best = [number for number, _ in self._index.search(_asked(run, steps))[:_RUNS]]
-        return "\n".join(_raw(self._runs[number]) for number in best)[:_CHARACTERS]
+    def recall(self, run: Run, reply: Reply) -> Shown:
+        lines, refused = [], set()
+        for number, _ in self._index.search(_asked(run, reply.turns))[:_RUNS]:
+            past = self._runs[number]
+            lines.append(past.task[: 3 * _LONGEST_RESULT])
+            for place, step in enumerate(past.steps):
+                lines.append(f"{step['action']} -> {step['observation'][:_LONGEST_RESULT]}")
+                if step.get("failed") or place in past.mistakes.values():
+                    refused.add(lines[-1])
+        text = "\n".join(lines)[:_CHARACTERS]
+        advice = [line for line in text.splitlines() if line not in refused]
+        return Shown(text, advice, list(refused.intersection(text.splitlines())))
 
 
-class Followers:
-    """The tools that most often followed the last one."""
+class Follower:
+    """The tool that most often followed the last one."""
 
-    name = "the last tool's commonest followers"
+    name = "the last tool's commonest follower"
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self._after: dict[str | None, Counter[str]] = defaultdict(Counter)
@@ -39,17 +48,11 @@ class Followers:
             for last, tool in zip([None, *tools], tools, strict=False):
                 self._after[last][tool] += 1
 
-    def recall(self, run: Run, steps: int) -> str:
-        last = next(filter(None, reversed(run.tools[:steps])), None)
-        tools = ", ".join(tool for tool, _ in self._after[last].most_common(_FOLLOWERS))
-        return tools and (f"After {last}: {tools}" if last else f"First: {tools}")
+    def recall(self, run: Run, reply: Reply) -> Shown:
+        tools = [tool for tool, _ in self._after[run.last_tool(reply)].most_common(1)]
+        return Shown("".join(tools), tools, [])
 
 
-def _asked(run: Run, steps: int) -> str:
-    later = [t["text"] for t in run.turns if t["role"] == "user" and t["step"] <= steps]
+def _asked(run: Run, turns: int) -> str:
+    later = [turn["text"] for turn in run.turns[:turns] if turn["role"] == "user"]
     return "\n".join([run.task, *later])
-
-
-def _raw(run: Run) -> str:
-    lines = [f"{s['action']} -> {s['observation'][:_LONGEST_REPLY]}" for s in run.steps]
-    return "\n".join([run.task[: 3 * _LONGEST_REPLY], *lines])

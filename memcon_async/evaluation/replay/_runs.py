@@ -5,18 +5,19 @@ These rules are the measure's own. Sharing the memory's would hide the memory's 
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from memcon_async import MemCon
+from memcon_async import MemCon, Recall
 
 _CALL = re.compile(r"(?s)([\w.:/-]+)\((.*)\)")
 _PROGRAM = re.compile(r"\s*(?:(?:cd|export) [^;&]+(?:&&|;)\s*|\w+=\S*\s+)*(?:\S*/)?([\w.+-]+)")
-_SHELLS = re.compile(r"(?i)bash|shell|terminal|exec|command")
+SHELLS = re.compile(r"(?i)bash|shell|terminal|exec|command")
 _READS = re.compile(
     r"(?i)(?:get|list|search|find|read|view|show|look|fetch|check|calculate)"
+    r"|transfer_to_\w*(?:human|agent)"  # A hand-off changes no data.
     r"|(?:ls|cat|head|tail|grep|rg|nl|wc|pwd|echo|which)$"
 )
 _EDITS = re.compile(r"(?<![2&])>(?!&|\s*/dev/null)|\bsed\s+-i")
@@ -28,20 +29,44 @@ _IDENTIFIER = re.compile(
     r"[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w|\b[A-Za-z]+(?:_[A-Za-z]+)*_\d{3,}\b|\+\d[\d -]{7,}\d"
 )
 _SHORTEST_IDENTIFIER = 3
+_ERROR = re.compile(r"(?i)\W*error\b")
+_LONGEST_REFUSAL = 200
+
+
+class Mistake(NamedTuple):
+    """A refused call's tool, and the refusal's words, bar numbers and identifiers."""
+
+    tool: str
+    words: frozenset[str]
+
+
+class Reply(NamedTuple):
+    """One turn of the model. It came after that many `turns` and `steps`, and made the `calls`."""
+
+    turns: int
+    steps: int
+    agent: str | None
+    calls: list[int]
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run as `export` gives it. Runs with the same `group` attempted the same task."""
+    """A run as `export` gives it.
+
+    Attributes:
+        group: Runs with the same one attempted the same task.
+        joined: The steps that the log shows in one message with the words or the call before them.
+    """
 
     record: dict[str, Any]
     group: str
+    joined: frozenset[int] = frozenset()
 
     @property
     def task(self) -> str:
         return str(self.record["task"])
 
-    @property
+    @cached_property
     def steps(self) -> list[dict[str, Any]]:
         return list(self.record["steps"])
 
@@ -59,15 +84,52 @@ class Run:
         return [_tool(step["action"])[0] for step in self.steps]
 
     @cached_property
-    def first_writes(self) -> set[int]:
-        """The first use of each tool that may change something."""
-        firsts: dict[str, int] = {}
-        for number, step in enumerate(self.steps):
+    def writes(self) -> set[str]:
+        """Those of its tools that may have changed something."""
+        found = set()
+        for step in self.steps:
             tool, command = _tool(step["action"])
             reads = not tool or _READS.match(tool) or (command and tool == "sed")
             if tool and (not reads or _EDITS.search(command)):
-                firsts.setdefault(tool, number)
-        return set(firsts.values())
+                found.add(tool)
+        return found
+
+    @cached_property
+    def replies(self) -> list[Reply]:
+        """Each turn of the model, whether it spoke or acted."""
+        replies: list[Reply] = []
+        turns, mid_reply = 0, False
+        for number, step in enumerate([*self.steps, None]):
+            while turns < len(self.turns) and self.turns[turns]["step"] <= number:
+                if mid_reply := self.turns[turns]["role"] == "assistant":
+                    replies.append(Reply(turns, number, self.turns[turns].get("agent"), []))
+                turns += 1
+            if step is None:
+                break
+            if not (mid_reply and number in self.joined):
+                replies.append(Reply(turns, number, step.get("agent"), []))
+            if self.tools[number]:
+                replies[-1].calls.append(number)
+            mid_reply = True
+        return replies
+
+    @cached_property
+    def mistakes(self) -> dict[Mistake, int]:
+        """Each of its mistakes, with the step at which it was first made."""
+        found: dict[Mistake, int] = {}
+        personal = words_of(" ".join(self.identifiers))
+        for number, (step, tool) in enumerate(zip(self.steps, self.tools, strict=True)):
+            if tool and (step.get("failed") or _ERROR.match(step["observation"])):
+                words = words_of(step["observation"][:_LONGEST_REFUSAL]) - personal
+                found.setdefault(Mistake(tool, words), number)
+        return found
+
+    def owned_by(self, user: str) -> "Run":
+        """A run that names its user keeps them."""
+        return replace(self, record=self.record | {"user": self.record.get("user") or user})
+
+    def last_tool(self, reply: Reply) -> str | None:
+        return next(filter(None, reversed(self.tools[: reply.steps])), None)
 
     @cached_property
     def identifiers(self) -> set[str]:
@@ -82,23 +144,66 @@ class Run:
 
 async def read_runs(records: Iterable[Any]) -> list[Run]:
     """Read whatever `import_episodes` reads. A record's `task_id` groups the trials of one task."""
-    groups: dict[str, object] = {}
+    known: dict[str, tuple[object, list[bool]]] = {}
 
     def numbered() -> Iterator[Any]:
         for number, record in enumerate(records):
             if isinstance(record, Mapping):
-                groups[f"run-{number}"] = record.get("task_id")
+                known[f"run-{number}"] = record.get("task_id"), _joined(record.get("messages"))
                 record = {**record, "id": f"run-{number}"}
             yield record
 
+    runs = []
     async with MemCon.open(":memory:", policy="fixed:noop") as memcon:
         await memcon.import_episodes(numbered())
-        runs = [run async for run in memcon.export() if run["kind"] == "episode"]
-    labels = [groups.get(run["id"]) for run in runs]
-    return [
-        Run(run, run["task"] if label is None else str(label))
-        for run, label in zip(runs, labels, strict=True)
-    ]
+        async for run in memcon.export():
+            if run["kind"] == "episode":
+                label, joined = known.get(run["id"], (None, []))
+                joined = joined if len(joined) == len(run["steps"]) else []
+                group = run["task"] if label is None else str(label)
+                runs.append(Run(run, group, frozenset(n for n, it in enumerate(joined) if it)))
+    return runs
+
+
+async def recalls(
+    memcon: MemCon, run: Run, replies: Sequence[Reply]
+) -> AsyncIterator[tuple[Reply, str, Recall]]:
+    """Play a run, and store nothing. Yield each of the replies, what was new, and a recall."""
+    given: dict[str, Any] = {key: run.record.get(key) for key in ("goal_type", "user")}
+    episode = await memcon.begin(run.task, **given)
+    heard, turns, steps = [run.task], 0, 0
+    for reply in replies:
+        while turns < reply.turns or steps < reply.steps:
+            if turns < reply.turns and (turn := run.turns[turns])["step"] <= steps:
+                await episode.add_message(turn["text"], role=turn["role"], agent=turn.get("agent"))
+                heard.append(turn["text"])
+                turns += 1
+            else:
+                await episode.observe(**(step := run.steps[steps]))
+                heard += step["action"], step["observation"]
+                steps += 1
+        yield reply, "\n".join(heard), await episode.recall(agent=reply.agent)
+        heard = []
+    await episode.abandon()
+
+
+def words_of(text: str) -> frozenset[str]:
+    """Its words in lower case, bar numbers and ids."""
+    return frozenset(re.findall(r"\b(?!\w*\d\d)[^\W\d]\w*", text.lower()))
+
+
+def _joined(messages: object) -> list[bool]:
+    """For each call in OpenAI's or Anthropic's messages: whether words or a call came with it."""
+    joined = []
+    for message in messages if isinstance(messages, list) else ():
+        if isinstance(message, Mapping) and message.get("role") == "assistant":
+            content = message.get("content")
+            blocks = content if isinstance(content, list) else [{"text": content}]
+            blocks = [block for block in blocks if isinstance(block, Mapping)]
+            spoke = any(str(block.get("text") or "").strip() for block in blocks)
+            calls = message.get("tool_calls") or [b for b in blocks if b.get("type") == "tool_use"]
+            joined += [spoke or n > 0 for n in range(len(calls) if isinstance(calls, list) else 0)]
+    return joined
 
 
 def _tool(action: str) -> tuple[str | None, str]:
@@ -106,7 +211,7 @@ def _tool(action: str) -> tuple[str | None, str]:
     call = _CALL.fullmatch(action)
     if call is None or call[1] == "think":  # A thought is no call, even if a tool takes it.
         return None, ""
-    given = _json(call[2]) if _SHELLS.search(call[1]) else None
+    given = _json(call[2]) if SHELLS.search(call[1]) else None
     command = given.get("command") or given.get("cmd") if isinstance(given, dict) else None
     if isinstance(command, str) and (program := _PROGRAM.match(command)):
         return program[1], command

@@ -7,6 +7,7 @@ from ._scope import OTHER, ScopeMemory
 from ._table import person
 from .reading import Move, cue_of, insight_memory, run_key, run_memory
 from .recall import (
+    Gate,
     Item,
     LessonItem,
     Reader,
@@ -19,11 +20,13 @@ from .recall import (
     transcript,
 )
 from .sources import Draft, Wanted
+from .sources.lessons import matters
 from .text import TermIndex, terms, without_reasoning, words
 
 __all__ = [
     "OTHER",
     "Draft",
+    "Gate",
     "Item",
     "LessonItem",
     "Move",
@@ -37,6 +40,7 @@ __all__ = [
     "cue_of",
     "estimate_tokens",
     "insight_memory",
+    "matters",
     "person",
     "render",
     "rule_tokens",

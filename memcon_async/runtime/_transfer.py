@@ -51,10 +51,12 @@ class Transfer:
         start, write = time.perf_counter(), self._store.write_part
         batch = staging.Batch(uuid.uuid4().hex, scope, 0, False, staging.ROWS_A_PART)
         again = Reimport(self._store, self._episodes, self._events, scope)
+        archived = False
         try:
             async for read, heavy in self._groups(records, scope, user):
                 if not (group := await again.sift(read)):
                     continue
+                archived |= any(it.archived and it.row.kind == "insight" for it in group)
                 first = batch.size + 1
                 await write(partial(staging.stage, batch=batch.name, first=first, records=group))
                 batch = replace(
@@ -78,6 +80,9 @@ class Transfer:
                     pass
             raise
         await again.rate()
+        dismiss, after = partial(steering.dismiss_archived, scope=scope), 0
+        while archived and (after := await write(partial(dismiss, after=after))):
+            pass
         added = batch.added
         self._events.info(
             "memory.stored", scope=scope, origin="import", count=added, duration_ms=since(start)
@@ -175,6 +180,8 @@ def _note_row(mask: Mask, id: str, scope: str, note: Note, user: str | None, cou
     text = check.masked("text", note.text, mask)
     if note.pinned and (note.cue.agent or note.cue.tool):
         raise UsageError("a pinned rule is in every recall: leave out agent and tool, or pinned")
+    quoted = ("subjects", "values", "against", "wanted")
+    cue: dict[str, Any] = {name: tuple(map(mask, getattr(note.cue, name))) for name in quoted}
     memory = insight_memory(
         *(id, scope, text),
         origin=note.origin,
@@ -183,7 +190,7 @@ def _note_row(mask: Mask, id: str, scope: str, note: Note, user: str | None, cou
         user=user,
         vetted=note.vetted,
         pinned=note.pinned,
-        cue=note.cue._replace(shared=mask(note.cue.shared)),
+        cue=note.cue._replace(shared=mask(note.cue.shared), **cue),
     )
     return insight_row(replace(memory, approved=note.approved), text)
 

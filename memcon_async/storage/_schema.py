@@ -21,7 +21,7 @@ import uuid
 
 from memcon_async.errors import StoreError
 from memcon_async.storage._database import Sql
-from memcon_async.storage._upgrade import bury_erased_scopes, summarise_again
+from memcon_async.storage._upgrade import bury_erased_scopes, keep_lessons_retired, summarise_again
 
 # Step n takes a store from format n to n + 1. A released step never changes.
 # `{key}` is the store's type for an integer primary key. Users' text is only ever inside the JSON
@@ -133,6 +133,7 @@ def migrate(sql: Sql, found: int, *, key: str) -> None:
             sql.run(statement)
     if found in (1, 2):
         summarise_again(sql, found)
+        keep_lessons_retired(sql)
     if found == 1:
         bury_erased_scopes(sql)
     if not found:

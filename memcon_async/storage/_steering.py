@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from memcon_async.errors import NotFoundError, UsageError
+from memcon_async.memory import matters
 from memcon_async.records import PINNED, PLAN_PREFIX, Memory
 from memcon_async.records.stored import Row, memory_from
 from memcon_async.storage import _lessons as lessons
@@ -113,6 +114,29 @@ def dismiss(txn: Transaction, id: str) -> None:
     """Keep a lesson that is about to be deleted from being drawn again."""
     if memory := find(txn.sql, id):
         memories.set_dismissed(txn, memory, dismissed=True)
+
+
+def dismiss_archived(txn: Transaction, scope: str, after: int) -> int:
+    """Do that for a page of archived lessons that came by an import or a migration.
+
+    Return where the next page begins, or 0 after the last.
+    """
+    page = lessons.page(txn.sql, scope, after)
+    for _, lesson, archived, _ in page:
+        if archived:
+            memories.set_dismissed(txn, lesson, dismissed=True)
+        if archived and lesson.origin == "mined" and not lesson.cue.matter:
+            for key in _matters_of(txn.sql, lesson):
+                txn.append("dismiss", scope, data={"key": key})
+    return page[-1][0] if page else 0
+
+
+def _matters_of(sql: Sql, lesson: Memory) -> list[str]:
+    """An earlier release's lesson names no matter, so it stands for its runs' remedies."""
+    refused = lesson.text.partition(' gave "')[0].removeprefix("When ")
+    runs = filter(None, (find(sql, id) for id in lesson.sources))
+    found = (it for run in runs for it in run.evidence.corrections if it.by == "tool")
+    return sorted({key for it in found if refused in (it.did, it.tool) for key in matters(it)})
 
 
 def teachers(sql: Sql, lesson: Memory) -> list[str]:

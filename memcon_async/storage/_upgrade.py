@@ -8,6 +8,8 @@ from memcon_async.memory import insight_memory, run_memory
 from memcon_async.records import Memory, Turn
 from memcon_async.records.stored import dumps, loads, steps_from, tombstone
 from memcon_async.storage._database import Sql
+from memcon_async.storage._journal import Transaction
+from memcon_async.storage._steering import dismiss_archived
 
 
 def summarise_again(sql: Sql, found: int) -> None:
@@ -29,6 +31,17 @@ def summarise_again(sql: Sql, found: int) -> None:
             before = [[seq, dumps(again(loads(then)))] for seq, then in loads(earlier or "[]")]
             changes.append((memory.key, dumps(memory), earlier and dumps(before), after))
         sql.many("UPDATE memories SET digest = ?, summary = ?, earlier = ? WHERE seq = ?", changes)
+
+
+def keep_lessons_retired(sql: Sql) -> None:
+    """Keep archived lessons from being mined again in today's words."""
+    txn = Transaction(sql)
+    scopes = "SELECT DISTINCT scope FROM memories WHERE kind = 'insight' AND archived = 1"
+    for (scope,) in sql.rows(scopes):
+        after = 0
+        while after := dismiss_archived(txn, scope, after):
+            pass
+    txn.close()
 
 
 def bury_erased_scopes(sql: Sql) -> None:

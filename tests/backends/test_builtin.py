@@ -82,7 +82,7 @@ def test_each_hop_follows_one_more_link():
 def test_a_merged_insight_leaves_its_links_to_its_heir_and_a_dump_keeps_all():
     dropped = lesson("dropped", "use vinegar", "run")
     index = index_of(run("run", "descale kettle"), dropped, lesson("heir", "use some vinegar"))
-    index.remove(dropped, "heir")
+    index.remove("dropped", "heir")
     for version in [index, ScopeIndex(json.loads(json.dumps(index.dump())))]:
         assert "heir" in found(version, "descale", hops=1)
         assert found(version, "vinegar") == ["heir"]
@@ -95,8 +95,9 @@ def test_a_merged_insight_leaves_its_links_to_its_heir_and_a_dump_keeps_all():
 )
 async def test_depth_sets_how_much_is_recalled(action, runs, insights):
     async with MemCon.open(":memory:", policy=f"fixed:{action}") as memcon:
-        for thing in ["mug", "cup", "pan", "pot", "jug", "fork", "bowl", "dish", "lid"]:
+        ways = "gently twice hot first last quickly outside alone upright".split()
+        for thing, how in zip("mug cup pan pot jug fork bowl dish lid".split(), ways, strict=True):
             await play(memcon, f"wash the {thing}", f"rinse {thing}")
-            await memcon.remember(f"wash a {thing} by hand")
+            await memcon.remember(f"wash a {thing} {how}")
         recall = await ask(memcon, "wash up")
     assert (len(recall.experiences), len(recall.insights)) == (runs, insights)

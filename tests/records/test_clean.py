@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memcon_async.memory import Content, estimate_tokens, render
+from memcon_async.memory import LessonItem, RunItem, estimate_tokens, render
 from memcon_async.records import Experience, Insight, clean
 from tests.memory.samples import chore
 from tests.records.secrets_table import KEPT, MASKED
@@ -18,7 +18,7 @@ LONG = "Fake0" * 8
 def recalled():
     lesson = Insight("i", 'Say "no" to C:\\new\nand to é.')
     past = Experience("r", "put a mug in the cabinet", True, tuple(chore()))
-    content = Content(hint="One at a time.", experiences=[past], insights=[lesson])
+    content = [LessonItem(lesson), RunItem(past)]
     return render(content, action="deep", budget=1000, count_tokens=estimate_tokens).text
 
 

@@ -26,7 +26,7 @@ def test_every_log_item_has_a_tag():
 def test_the_orders_that_decoding_relies_on():
     for kind in Step, Turn, Call, Argument:
         assert tuple(stored.ARRAYS[kind].split()) == kind._fields
-    assert stored.OBJECTS[Memory].endswith(" notes")
+    assert stored.OBJECTS[Memory].endswith(" evidence")
 
 
 def test_a_log_in_format_1_is_read():

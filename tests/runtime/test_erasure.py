@@ -18,12 +18,17 @@ from memcon_async import (
     tool_action,
 )
 from memcon_async.runtime import _erasure
+from memcon_async.runtime.scopes import states
 from memcon_async.runtime.scopes.states import Scopes
-from memcon_async.storage import _deletion, traces
-from tests.runtime.helpers import ListBackend, ask, exported, files_of, play
+from memcon_async.storage import Person, Selection, _deletion, journal, traces
+from tests.memory.support_desk import converse
+from tests.runtime.helpers import ListBackend, exported, files_of, play
+from tests.storage.helpers import rows
 from tests.storage.test_blocked import locked
 
 TASK = "wash the mug"
+RUNS = 6
+"""Enough for the vote to be sure of a change, so that others are shown them."""
 
 
 @pytest.fixture(autouse=True)
@@ -43,19 +48,19 @@ def zebras(store, tmp_path):
         url, _, schema = store.partition("?schema=")
         with psycopg.connect(url) as db:
             tables = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema])
-            rows = [db.execute(f"SELECT * FROM {schema}.{t}").fetchall() for (t,) in list(tables)]
-        text = repr(rows)
+            whole = [db.execute(f"SELECT * FROM {schema}.{t}").fetchall() for (t,) in list(tables)]
+        text = repr(whole)
     return set(re.findall(r"zebra[\w-]*", text))
 
 
 async def reflect(prompt):
-    return "- Wash the mug as in zebra-lesson" if "scrub" in prompt else "NONE"
+    return "- Dust as in zebra-lesson" if "dust" in prompt else "NONE"
 
 
 async def live(memcon, scope, user):
     """Leave a name in every place that there is, and have others recall the runs."""
     whose = {"scope": scope, "user": user}
-    for number in range(4):
+    for number in range(RUNS + 1):
         names = {"id": f"zebra-id-{number}", "goal_type": "zebra-goal", **whose}
         features = {"email": "zebra-mail", "zebra-feature": 3, "tier": "gold"}
         async with memcon.episode(f"{TASK} zebra-task", features=features, **names) as episode:
@@ -63,6 +68,7 @@ async def live(memcon, scope, user):
             await episode.observe(tool_action("scrub", {}), "zebra-seen", location="zebra-place")
             await episode.add_message("zebra-turn")
             await (episode.finish(success=True) if number else episode.abandon())
+    await play(memcon, "dust zebra-shelf", tool_action("dust", {}), success=False, **whose)
     await memcon.retire((await memcon.remember("zebra-note", **whose)).id)
     await memcon.maintain("consolidate", scope=scope)
     await memcon.sync()
@@ -97,10 +103,10 @@ async def test_only_numbers_stay(store, tmp_path, how, policy):
             deletion = await memcon.erase(scope, user=user)
         assert zebras(store, tmp_path) == set()
         assert [place for place in deletion.unreached if "dead rows" not in place] == []
-        assert deletion.memories == 5 + (how == "scope")
-        assert (await memcon.stats(scope)).episodes_finished == before.episodes_finished == 4
+        assert deletion.memories == RUNS + 3 + (how == "scope")
+        assert (await memcon.stats(scope)).episodes_finished == before.episodes_finished == RUNS + 2
         history = [episode async for episode in memcon.history()]
-        assert len({episode.id for episode in history}) == 5
+        assert len({episode.id for episode in history}) == RUNS + 3
         assert history[0].decisions[0].situation.features["tier"] == "gold"
         await peer.sync()
         learned = await memcon.learned()
@@ -147,7 +153,8 @@ async def test_a_policys_state_does_not_keep_an_erased_scopes_name(store, tmp_pa
 
 async def test_an_episode_in_hand_does_not_write_back_an_id_that_it_recalled(store, tmp_path):
     async with MemCon.open(store, policy="fixed:plan") as memcon:
-        await play(memcon, TASK, tool_action("rinse", {}), user="ann", id="zebra-id")
+        for n in range(RUNS):
+            await play(memcon, TASK, tool_action("rinse", {}), user="ann", id=f"zebra-id-{n}")
         for end in ("finish", "abandon"):
             episode = await memcon.begin(TASK, user="bob", id=end)
             assert "zebra-id" in repr(await episode.recall())
@@ -206,27 +213,83 @@ async def test_a_users_episode_that_began_while_the_store_was_locked_is_void(pat
         await bob.finish(success=True)
 
 
-async def test_recalls_go_on_without_the_deleted_while_the_scope_is_rebuilt(path, monkeypatch):
-    entered, gate, replay = anyio.Event(), anyio.Event(), Scopes._replay
+async def held(memcon):
+    """Return, in lower case, all the text that a process holds of the default scope."""
+    await memcon.sync()
+    state = await memcon._scopes.get("default")
+    return (repr(state.dump()) + repr(memcon._scopes._summaries._held)).lower()
 
-    async def slow(*arguments):
-        entered.set()
-        await gate.wait()
-        return await replay(*arguments)
 
-    async with MemCon.open(path, policy="fixed:plan", user="ann") as memcon:
-        for user in ("ann", "bob"):
-            await play(memcon, TASK, tool_action(f"wash_as_{user}", {}), user=user, id=user)
-        monkeypatch.setattr(Scopes, "_replay", slow)
-        erasing = asyncio.create_task(memcon.erase("default", user="ann"))
+async def test_an_erasure_rebuilds_nothing_and_leaves_no_text_in_any_state(
+    store, tmp_path, monkeypatch
+):
+    async def work(user, mark):
+        events = [
+            ("user", f"Please refund my {mark}task"),
+            (f"{mark}_tool", {f"{mark}_field": f"{mark}_value"}, f"Error: {mark}refusal"),
+            ("sql", {"query": f"SELECT {mark}_column FROM {mark}_table"}, f'{{"{mark}_key": 1}}'),
+            (f"{mark}_tool", {f"{mark}_field": f"{mark}_mended"}, f'{{"kind": "{mark}kind"}}'),
+            ("assistant", f"I have paid it as {mark}credit."),
+            ("user", f"No, that is wrong. Always use {mark}cash."),
+            ("bash", {"command": f"{mark}pay --{mark}cash {mark}.txt"}, "ok"),
+            ("assistant", f"I have paid it as {mark}cash."),
+        ]
+        for n, success in enumerate([True, True, True, False, None]):
+            id = await converse(memcon, events, success=success, user=user, id=f"{mark}-{n}")
+        await memcon.feedback(id, f"Check `{mark}_file` first.", agent=f"{mark}-role")
+        await memcon.remember(f"Likes {mark}tea.", user=user, tool=f"{mark}_kettle")
+        await memcon.retire(f"{mark}-0")
+        await converse(memcon, events, user=user, goal_type=f"{mark}-goal")
+
+    async with MemCon.open(store) as memcon, MemCon.open(store) as peer:
+        await peer.search(TASK)
+        await work("ann", "zebra")
+        await work("bob", "otter")
+        assert "zebra" in await held(peer)
+        with monkeypatch.context() as patch:
+            patch.delattr(Scopes, "_replay")
+            await memcon.erase("default", user="ann")
+            for each in (memcon, peer):
+                assert re.findall(r".{0,40}zebra.{0,40}", await held(each)) == []
+                assert "otter" in (await each.search("refund my ottertask", user="bob")).text
+                await each._scopes._save(await each._scopes.get("default"))
+    saved = repr(await rows(store, "SELECT body FROM snapshots WHERE scope = 'default'"))
+    assert "otter" in saved
+    assert zebras(store, tmp_path) == set()
+
+
+@pytest.mark.parametrize("follows", [True, False])
+async def test_a_scope_that_is_loading_loses_what_another_process_erases(
+    path, monkeypatch, follows
+):
+    """By the time that the load reads the deletion's entry, the ids have been taken out of it."""
+    entered, gate = anyio.Event(), anyio.Event()
+
+    async def read(function, *arguments):
+        found = await really(function, *arguments)
+        if function is journal.entries and arguments[-1] == "default" and not entered.is_set():
+            entered.set()
+            await gate.wait()
+        return found
+
+    monkeypatch.setattr(states, "PAGE", 2)
+    async with MemCon.open(path) as memcon, MemCon.open(path) as late:
+        await play(memcon, "feed the zebra", "hay", user="ann")
+        await play(memcon, TASK, "rinse", user="bob")
+        await late.sync()
+        really, refresh = late._store.read, late._store.refresh
+        late._store.read, late._store.refresh = read, anyio.lowlevel.checkpoint
+        loading = asyncio.create_task(late._scopes.get("default"))
         await entered.wait()
-        await memcon.remember(f"{TASK} with wash_as_cy", user="bob")
-        recall = await ask(memcon, TASK, user="bob")
-        assert not recall.degraded
-        assert set(re.findall(r"wash_as_(\w+)", recall.text)) == {"bob", "cy"}
+        await memcon._remover._eraser.delete(Selection("default", Person("ann", False)))
+        if follows:
+            await refresh()
+        await memcon._remover._eraser.clear("default")
         gate.set()
-        await erasing
-        assert (await ask(memcon, TASK, user="bob")).insights == recall.insights
+        text = repr((await loading).dump())
+        late._store.refresh = refresh
+    assert "mug" in text
+    assert "zebra" not in text
 
 
 async def test_another_process_takes_up_an_erasure_that_was_stopped(store, tmp_path, monkeypatch):

@@ -2,10 +2,13 @@ import random
 import sqlite3
 from contextlib import closing
 
+import anyio
 import pytest
 
 from memcon_async import MemCon
-from tests.runtime.helpers import CountingUCB, play
+from memcon_async.runtime.scopes import states
+from memcon_async.storage import Person, Selection
+from tests.runtime.helpers import CountingUCB, ask, play
 
 THINGS = ["mug", "plate", "egg", "apple"]
 JOBS = {"clean": "sink", "heat": "oven", "cool": "fridge"}
@@ -68,3 +71,40 @@ async def test_a_new_policy_learns_from_the_old_ones_episodes(path):
             await play(memcon, "wash the mug", "rinse", goal_type="wash")
     async with MemCon.open(path, policy=(policy := CountingUCB())):
         assert policy.taught == 10
+
+
+async def test_a_cold_worker_is_served_from_the_newest_memories_while_it_loads(store, monkeypatch):
+    gate, replay = anyio.Event(), states.Scopes._replay
+
+    async def slow(self, scope, load, start):
+        if start is states._from_the_snapshot:
+            await gate.wait()
+        return await replay(self, scope, load, start)
+
+    async with MemCon.open(store) as memcon:
+        await memcon.remember("Wash the mug in cold water.")
+        await play(memcon, "feed the cat", "open tin 1")
+        await memcon.retire((await memcon.remember("Wash the mug with sand.")).id)
+        await play(memcon, "wash the mug", "rinse mug 1")
+        await play(memcon, "paint the zebra", "dip brush 1", user="ann")
+        await memcon.retire((await play(memcon, "wash the mug", "drop mug 1"))[1].episode_id)
+    monkeypatch.setattr(states, "_SLOW_TO_REPLAY", 3)
+    monkeypatch.setattr(states, "_FIRST_RUNS", 2)
+    monkeypatch.setattr(states.Scopes, "_replay", slow)
+    async with MemCon.open(store, policy="fixed:deep") as memcon, MemCon.open(store) as peer:
+        assert (await memcon.search("feed the cat")).text == ""
+        recall = await ask(memcon, "wash the mug")
+        assert not recall.degraded
+        assert [insight.text for insight in recall.insights] == ["Wash the mug in cold water."]
+        assert [run.steps[0].action for run in recall.experiences] == ["rinse mug 1"]
+        await play(memcon, "sweep the floor", "take broom 1")
+        assert "broom" in (await memcon.search("sweep the floor")).text
+        assert "brush" in (await memcon.search("paint the zebra", user="ann")).text
+        await peer._remover._eraser.delete(Selection("default", Person("ann", False)))
+        await memcon._store.refresh()
+        assert (await memcon.search("paint the zebra", user="ann")).text == ""
+        gate.set()
+        await memcon.sync()
+        assert "tin" in (await memcon.search("feed the cat")).text
+        assert "broom" in (await memcon.search("sweep the floor")).text
+        assert (await memcon.search("paint the zebra", user="ann")).text == ""

@@ -262,3 +262,22 @@ def test_a_forked_child_is_told_what_to_do_and_exiting_loses_no_step(store):
     assert "Call `MemCon.open_sync` in each worker" in done.stdout
     with MemCon.open_sync(store) as memcon:
         assert [memcon.finish(id, success=True).steps for id in ("child", "parent")] == [1, 1]
+
+
+def test_lessons_are_given_listed_approved_and_reflected_on():
+    async def model(prompt):
+        return "ADD Dry the mug last."
+
+    told = []
+    with MemCon.open_sync(":memory:", review=True, reflector=model) as memcon:
+        with memcon.episode("wash the mug") as episode:
+            first = episode.feedback("Rinse the mug first.")
+        assert memcon.feedback(episode.id, "Rinse the mug first.").count == 2
+        assert [it.id for it in memcon.insights(status="proposed")] == [first.id]
+        assert not memcon.search("rinse the mug").insights
+        memcon.approve(first.id)
+        assert [it.id for it in memcon.search("rinse the mug").insights] == [first.id]
+        memcon.import_episodes([RUN | {"success": False}])
+        assert memcon.reflect(progress=lambda *counts: told.append(counts)) == 1
+        assert [it.text for it in memcon.insights(status="proposed")] == ["Dry the mug last."]
+    assert told == [(0, 1), (1, 1)]

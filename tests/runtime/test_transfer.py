@@ -63,6 +63,37 @@ async def test_an_export_reads_back_as_it_was(store):
         assert (await new.stats()).episodes_finished == 0
 
 
+async def test_an_export_keeps_feedback_cues_and_approval(store):
+    async def lessons(memcon):
+        return [lesson async for lesson in memcon.insights()]
+
+    async with MemCon.open(":memory:") as old:
+        async with old.episode("Refund order A-1234 for Okafor", user="ann") as episode:
+            await episode.observe('refund({"order": "A-1234"})', "ok", agent="clerk")
+            await episode.feedback("Check A-1234 before a refund.", agent="clerk")
+            await episode.feedback("Refund in cash.", from_user=True)
+            approved = await episode.feedback("Send a receipt for a refund.", from_user=True)
+            await episode.finish(success=True)
+        await old.approve(approved.id)
+        await old.remember("Be brief.", agent="clerk", tool="refund")
+        records, listed = json.loads(json.dumps(await exported(old))), await lessons(old)
+    assert [(it.origin, it.status, it.agent, it.tool, it.approved) for it in listed] == [
+        ("feedback", "active", "clerk", "refund", False),
+        ("correction", "proposed", None, "refund", False),
+        ("correction", "active", None, "refund", True),
+        ("user", "active", "clerk", "refund", False),
+    ]
+    async with MemCon.open(store) as new:
+        assert await new.import_episodes(records) == 5
+        assert await new.import_episodes(records) == 0
+        assert (await exported(new), await lessons(new)) == (records, listed)
+        text = (await new.search("check before a refund in cash, send a receipt", user="bo")).text
+    assert "before a refund" in text
+    assert "receipt" in text
+    assert "A-1234" not in text
+    assert "cash" not in text
+
+
 async def test_an_export_gains_no_lessons_on_the_way_in(memcon):
     fix = [calls(("a", "pay", 1)), result("a", "Error: too low"), calls(("c", "top_up", 1))]
     fix += result("c", "ok"), calls(("b", "pay", 1))

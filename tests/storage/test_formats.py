@@ -7,7 +7,7 @@ import pytest
 
 from memcon_async import MemCon, StoreError, ThompsonPolicy
 from memcon_async.storage._schema import MIGRATIONS
-from tests.runtime.helpers import play
+from tests.runtime.helpers import exported, play
 from tests.storage.helpers import actions, rows
 from tests.storage.make_fixtures import FOLDER, contents
 
@@ -67,6 +67,31 @@ async def test_a_released_store_opens_whole(request, store, format):
         await memcon.revise(expected["history"][0][0], success=False)
         assert (await memcon.stats()).successes == expected["stats"]["successes"]
         await play(memcon, "clean a fork", "take fork 1")
+
+
+@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("source", ["store", "export"])
+async def test_what_was_retired_in_an_earlier_release_stays_retired(path, format, source):
+    """In each, three runs of each of three jobs taught a lesson. Those and a plan were retired."""
+    records = json.loads((FOLDER / f"retired-{format}.json").read_text("utf-8"))
+    runs = [record for record in records if record["kind"] == "episode"]
+    if source == "store":
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript((FOLDER / f"retired-{format}.sqlite.sql").read_text("utf-8"))
+    async with MemCon.open(path if source == "store" else ":memory:") as memcon:
+        if source == "export":
+            assert await memcon.import_episodes(records) == 12
+        assert like(await exported(memcon), records) == records
+        await memcon.import_episodes(
+            {key: run[key] for key in ("task", "steps", "success")} | {"id": f"again-{run['id']}"}
+            for run in runs
+        )
+        assert [lesson.status async for lesson in memcon.insights()] == ["archived"] * 3
+        if source == "store":
+            assert {"refund", "ship"} & set(await memcon.plans()) == {"ship"}
+        for run in runs[:3]:  # The lessons go with these, and other runs still bear them out.
+            await memcon.delete(run["id"])
+        assert [lesson async for lesson in memcon.insights()] == []
 
 
 async def test_an_upgrade_runs_once_and_keeps_everything(request, store):

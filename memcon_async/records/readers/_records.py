@@ -196,11 +196,17 @@ def _cue(given: Fields) -> Cue:
         if isinstance(Cue._field_defaults[name], str):
             found[name] = check.text(what, given[name])
         else:
-            read = check.count if name == "witnesses" else check.text
+            read = _digest if name == "witnesses" else check.text
             found[name] = tuple(read(what, it) for it in values.listed(what, given[name]))
     if found.get("matter") and not re.fullmatch("[0-9a-f]{32}", found["matter"]):
         raise UsageError("the cue's matter must be as it was exported")
     return Cue(**found)
+
+
+def _digest(what: str, value: object) -> int:
+    if type(value) is not int or not 0 <= value < 2**48:
+        raise UsageError(f"{what} must be as they were exported, not {check.shown(value)}")
+    return value
 
 
 def export_record(memory: Whole) -> dict[str, Any]:

@@ -19,12 +19,14 @@ import anyio
 from memcon_async.backends import Link, Query
 from memcon_async.errors import BackendError, NotFoundError, StoreError
 from memcon_async.memory import (
+    Gate,
     Item,
     LessonItem,
     Request,
     RunItem,
     Wanted,
     estimate_tokens,
+    person,
     render,
     transcript,
 )
@@ -163,23 +165,16 @@ class Reflector:
         )
         await self._store.write(count, durable=False)
         sources = (id, contrast.id) if contrast else (id,)
-        with suppress(
-            NotFoundError
-        ):  # A run was deleted meanwhile, and a lesson could bring it back.
+        # A run may have been deleted meanwhile, and a lesson could bring it back.
+        with suppress(NotFoundError):
             for edit in found or ():
+                new = None
                 if lesson := edit.text and _lesson(edit, work, sources, vetted=vetted):
                     if state.memory.dismissed(lesson.key):
                         continue
-                    await self._insights.give(lesson, edit.text)
+                    new = (await self._insights.give(lesson, edit.text)).id
                 old = nearest[edit.retires - 1][0] if edit.retires else None
-                # One person's run may not take a lesson away from others.
-                mine = old and old.origin == "reflector" and not old.approved
-                if (
-                    old
-                    and mine
-                    and (gate.whole(old) if old.private else vetted)
-                    and old.text != edit.text
-                ):
+                if old and old.id != new and _may_retire(gate, old, vetted=vetted):
                     await self._store.write(partial(steering.withdraw, ids=[old.id]))
         return found is not None
 
@@ -219,6 +214,15 @@ def _teaches(run: Memory) -> bool:
     talk = not run.steps and ("user" in speakers or len(speakers) > 1)
     troubled = run.success is False and bool(run.steps or run.turns)
     return talk or troubled or bool(run.evidence.corrected or run.evidence.refused)
+
+
+def _may_retire(gate: Gate, lesson: Memory, *, vetted: bool) -> bool:
+    """One person's run may not take a lesson away from others, nor any run the operator's."""
+    if lesson.origin != "reflector" or lesson.approved:
+        return False
+    if not lesson.private:
+        return vetted
+    return all(map(gate.trusts, lesson.cue.witnesses or [person(lesson.user)]))
 
 
 def _lesson(edit: Edit, work: Work, sources: tuple[str, ...], *, vetted: bool) -> Memory:

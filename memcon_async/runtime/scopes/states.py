@@ -140,6 +140,8 @@ class _Load:
         self.done = asyncio.Event()
         self.wanted = 0
         """The scope's last entry that the writer has passed since the load began."""
+        self.prunes: dict[int, Entry] = {}
+        """Those that it has passed, by position. In the store they soon lose their ids."""
         self.void = False
         """Text was deleted meanwhile that cannot be hidden, so it must begin again."""
         self.result: ScopeState | Exception | None = None
@@ -201,6 +203,8 @@ class Scopes:
                 self._summaries.keep(entry.scope, entry.subject, entry.summary)
             if load := self._loads.get(entry.scope):
                 load.wanted = entry.seq
+                if entry.kind == "prune":
+                    load.prunes[entry.seq] = entry
             if (state := self._live.get(entry.scope)) and entry.seq > state.seq:
                 if entry.kind == "rebuild":
                     state.stale, state.upset_at = entry.seq, time.monotonic()
@@ -290,7 +294,10 @@ class Scopes:
             state, entries = await self._store.read(start, scope)
             saved_at, wanted, more = state.seq, -1, True
             while not load.void:
-                for entry in entries:
+                for read in entries:
+                    entry = load.prunes.get(read.seq, read)
+                    if entry.kind == "prune" and entry.seq > state.born:
+                        load.void |= not entry.data.get("ids")
                     state.apply(entry)
                     if entry.summary and deletions == self._summaries.deletions:
                         self._summaries.keep(scope, entry.subject, entry.summary)

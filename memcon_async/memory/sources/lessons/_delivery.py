@@ -63,6 +63,7 @@ class Lessons(Shelf):
         notes = self._files.get(PLAIN_NOTE, {})
         if (
             ask.fits
+            and not ask.searching
             and len(set(self.filed([PLAIN_NOTE] * bool(notes), request.reader))) <= tuning.FEW_NOTES
         ):
             yield PLAIN_NOTE
@@ -85,8 +86,12 @@ class Lessons(Shelf):
         ]
         newest_first = sorted(found, key=lambda it: -it.said_at)
         age = {it.lesson.id: place for place, it in enumerate(newest_first)}
+        ranked = sorted(found, key=lambda it: tuning.AGEING * age[it.lesson.id] - it.score)
+        if ask.searching:  # Whoever searches is to see that two lessons contradict each other.
+            yield from (it.item for it in ranked[: ask.wanted.lessons])
+            return
         chosen: list[_Candidate] = []
-        for best in sorted(found, key=lambda it: tuning.AGEING * age[it.lesson.id] - it.score):
+        for best in ranked:
             room = ask.wanted.lessons * _ROOM_FOR_PEOPLES_WORDS**best.item.given
             if len(chosen) >= room or any(_same_matter(best, it) for it in chosen):
                 continue
@@ -120,9 +125,8 @@ class Lessons(Shelf):
             (floor.likeness(ask.topics, floor.of(it)) for it in runs[-_LATEST_SOURCES:]), default=0
         )
         rare = floor.rarity(own & ask.topics) >= tuning.A_RARE_WORD
-        by_words = (
-            max(alike * (1 + rare), met) >= tuning.ALIKE_AMONG_FEW or lesson.id in ask.vouched
-        )
+        matched = ask.searching or lesson.id in ask.vouched
+        by_words = matched or max(alike * (1 + rare), met) >= tuning.ALIKE_AMONG_FEW
         # What a tool said of one table or file is no use for work on another.
         called_for = called_for and (touched or not (cue.by == "tool" and cue.subjects))
         if not (called_for or by_words or cue.test):

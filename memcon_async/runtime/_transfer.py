@@ -180,8 +180,11 @@ def _note_row(mask: Mask, id: str, scope: str, note: Note, user: str | None, cou
     text = check.masked("text", note.text, mask)
     if note.pinned and (note.cue.agent or note.cue.tool):
         raise UsageError("a pinned rule is in every recall: leave out agent and tool, or pinned")
-    quoted = ("subjects", "values", "against", "wanted")
-    cue: dict[str, Any] = {name: tuple(map(mask, getattr(note.cue, name))) for name in quoted}
+    cue: dict[str, Any] = {
+        name: mask(it) if isinstance(it, str) else tuple(map(mask, it))
+        for name, it in note.cue._asdict().items()
+        if it and name not in ("witnesses", "matter", "by")
+    }
     memory = insight_memory(
         *(id, scope, text),
         origin=note.origin,
@@ -190,7 +193,7 @@ def _note_row(mask: Mask, id: str, scope: str, note: Note, user: str | None, cou
         user=user,
         vetted=note.vetted,
         pinned=note.pinned,
-        cue=note.cue._replace(shared=mask(note.cue.shared), **cue),
+        cue=note.cue._replace(**cue),
     )
     return insight_row(replace(memory, approved=note.approved), text)
 

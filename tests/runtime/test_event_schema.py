@@ -64,6 +64,7 @@ async def ordinary_work(seen):
         insight = await memcon.remember("Rinse first.")
         await memcon.retire(insight.id)
         await memcon.restore(insight.id)
+        await memcon.approve((await memcon.feedback("late", "Use hot water.")).id)
         for success in (True, False, True):
             run = {"id": "old", "task": "dry the mug", "steps": [], "success": success}
             await memcon.import_episodes([run])
@@ -106,7 +107,7 @@ async def slow_reflector(seen):
 
     async with watched(seen, policy="fixed:noop", reflector=reflect) as (memcon, _):
         for _ in range(262):
-            await play(memcon, "wash the mug", "wash mug 1")
+            await play(memcon, "wash the mug", "wash mug 1", success=False)
         gate.set()
         await memcon.sync()
 

@@ -53,6 +53,14 @@ def ways_in(memcon, episode):
         lambda: episode.add_message(f"I am {NAME}"),
         lambda: episode.add_message("Hello", role="assistant", agent=NAME),
         lambda: memcon.remember(f"{NAME} likes tea"),
+        lambda: memcon.remember("Knock first.", agent=NAME),
+        lambda: memcon.remember("Knock first.", tool=NAME),
+        lambda: episode.feedback(f"Ask {NAME} first."),
+        lambda: episode.feedback("Ask first.", agent=NAME),
+        *(
+            lambda cue=cue: memcon.import_episodes([{"kind": "insight", "text": "Hm", "cue": cue}])
+            for cue in ({"values": [NAME]}, {"agent": NAME}, {"shared": NAME})
+        ),
         lambda: memcon.search(f"the mug of {NAME}"),
         *(lambda record=record: memcon.import_episodes([record]) for record in records),
     ]
@@ -88,7 +96,7 @@ async def test_no_way_in_passes_by_it_even_if_it_fails(path, redact, caplog):
                     assert NAME not in str(caught.value)
             await episode.flush()
             await episode.finish(success=True)
-        recall, _ = await play(memcon, "wash the mug", "rinse")
+        recall, _ = await play(memcon, "wash the mug", "rinse", success=False)
         await memcon.sync()
         texts = [record.get("text") for record in await exported(memcon)]
         assert NAME.encode() not in files_of(path)

@@ -237,7 +237,9 @@ async def muddle(memcon, rng, moves, midway):
 @pytest.mark.parametrize("seed", range(1))
 async def test_a_scope_is_the_same_live_from_a_snapshot_and_from_the_journal(path, seed):
     async def state(memcon):
-        return json.loads(json.dumps((await memcon._scopes.get("default")).dump()))
+        scope = await memcon._scopes.get("default")
+        scope.memory.lessons_due()  # Asking trims the list of matters to look at.
+        return json.loads(json.dumps(scope.dump()))
 
     async with MemCon.open(path, policy="fixed:plan", seed=seed) as memcon:
 

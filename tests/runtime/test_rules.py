@@ -94,7 +94,7 @@ async def test_pinning_a_note_and_unpinning_it(memcon):
     again = await memcon.remember(RULE)
     assert (again.id, again.pinned, again.count) == (rule.id, True, 2)
     assert not (await memcon.remember(RULE, replaces=rule.id)).pinned
-    assert ((await memcon.search("zebras")).text, rules(await memcon.search(RULE))) == ("", [])
+    assert ((await ask(memcon, "Hi!")).text, rules(await memcon.search(RULE))) == ("", [])
     assert RULE in (await memcon.search(RULE)).text
 
 
@@ -149,9 +149,9 @@ async def test_retiring_a_mined_lesson_can_retire_all_the_runs_that_teach_it(mem
     (lesson,) = (await memcon.search("refund needs approval")).insights
     assert "override_limit" in lesson.text
     assert sorted(await memcon.retire(lesson.id, runs=True)) == [f"r{n}" for n in range(1, 9)]
-    recall = await ask(memcon, "refund order 10")
-    assert "refund" in recall.text
-    assert "override_limit" not in recall.text
+    found = await memcon.search("refund order 10")
+    assert [run.id for run in found.experiences] == ["r0"]
+    assert "override_limit" not in found.text + (await ask(memcon, "refund order 10")).text
 
 
 @pytest.mark.parametrize("pinned", [True, False])

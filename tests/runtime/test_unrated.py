@@ -80,40 +80,47 @@ async def test_any_number_of_unrated_runs_stay_below_a_success(memcon):
 
 async def test_unrated_conversations_guide_the_next_step_and_show_nobodys_values():
     async with opened() as memcon:
-        people = [customer(seed) for seed in range(5)]
+        people = [customer(seed) for seed in range(20)]
         for n, who in enumerate(people):
             await converse(memcon, cancellation(who), success=None, user=f"u{n}" if n else None)
         recall = await recall_after(memcon, cancellation(customer(99))[:3], user="new")
-        assert "similar unrated runs called get_user next" in recall.next_step
-        assert not recall.plan.rated
-        assert "worked for" not in recall.text.lower()
-        assert "Succeeded" not in recall.text
-        assert [run.success for run in recall.experiences] == [None]
+        assert "some of them unrated, called get_user next" in recall.next_step
+        found = await memcon.search("Please cancel my flight", user="new")
+        assert {run.success for run in found.experiences} == {None}
+        assert "Succeeded" not in found.text
         asker = customer(99).values()
         for who in people:
-            assert [value for value in leaked(who, recall) if value not in asker] == []
-        for success in True, None:
-            await converse(memcon, cancellation(customer(99)), success=success)
-        recall = await recall_after(memcon, cancellation(customer(99))[:3], user="new")
-        assert ("similar successes" in recall.next_step, recall.plan.rated) == (True, True)
+            assert [value for value in leaked(who, recall, found) if value not in asker] == []
+
+
+@pytest.mark.parametrize("success", [True, None])
+async def test_advice_says_whether_its_runs_were_rated(success):
+    events = [("user", "Where is my parcel?"), ("get_order", {}, "ok"), ("get_route", {}, "ok")]
+    async with opened() as memcon:
+        for _ in range(12):
+            await converse(memcon, events, success=success)
+        recall = await recall_after(memcon, events[:1])
+    assert recall.plan.rated == ("similar successes" in recall.next_step) == bool(success)
+    assert ("unrated" in recall.text) != bool(success)
 
 
 @pytest.mark.parametrize("rating", [True, False])
-async def test_a_rating_outvotes_many_unrated_runs(rating):
-    tool = "reset_router"
-
+async def test_ratings_silence_the_advice_of_more_unrated_runs(rating):
     def chat(call):
         return [("user", "My internet connection keeps dropping"), (call, {}, "done")]
 
+    async def advised():
+        return (await recall_after(memcon, chat("")[:1])).next_tool
+
     async with opened() as memcon:
-        if rating:
-            await converse(memcon, chat(tool))
-        for n in range(30):
-            await converse(memcon, chat("send_coupon" if n % 4 else tool), success=None)
-        if not rating:
-            assert "send_coupon" in (await recall_after(memcon, chat(tool)[:1])).next_step
-            await converse(memcon, chat("send_coupon"), success=False)
-        assert tool in (await recall_after(memcon, chat(tool)[:1])).next_step
+        for _ in range(12):
+            await converse(memcon, chat("send_coupon"), success=None)
+        assert await advised() == "send_coupon"
+        for _ in range(8):
+            await converse(
+                memcon, chat("reset_router" if rating else "send_coupon"), success=rating
+            )
+        assert await advised() != "send_coupon"
 
 
 async def test_an_orphan_expires_into_an_unrated_run_and_can_still_be_rated(path):

@@ -69,7 +69,7 @@ async def test_a_backend_without_maintenance_says_so(path):
 
 @pytest.mark.parametrize(("decompose", "hinted"), [(True, True), (False, False)])
 async def test_a_repeated_job_gets_the_hint_and_the_single_object_plan(path, decompose, hinted):
-    async with MemCon.open(path, policy="fixed:shallow", decompose=decompose) as memcon:
+    async with MemCon.open(path, policy="fixed:plan", decompose=decompose) as memcon:
         steps = ["take phone 1 from bed 1", "put phone 1 on desk 1"]
         await play(memcon, "put a phone on the desk", *steps, goal_type="put")
         recall = await ask(memcon, "put two phones on the desk", goal_type="put_two")

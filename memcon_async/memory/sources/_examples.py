@@ -6,7 +6,7 @@ from functools import partial
 from memcon_async.records import Memory
 
 from .. import _tuning as tuning
-from .._table import FAILURE, INSIGHT
+from .._table import FAILURE, INSIGHT, UNRATED
 from ..reading import named_by, parse
 from ..recall import Item, LessonItem, NextStepItem, PlanItem, RunItem
 from ._source import Ask, Proposal, Source
@@ -30,6 +30,8 @@ class Examples(Source):
                 share = max(shares.get(table.way[row], 0), 0)
                 if ask.wanted.fitted and share < tuning.RIVAL and hit.score < tuning.CLOSE * best:
                     continue
+                if table.flags[row] & UNRATED:  # No number of them outranks a success as alike.
+                    share *= tuning.UNVOTED
                 scores[row] = hit.score * table.weight(row, ask.rng) * (tuning.UNVOTED + share)
         ranked = sorted(scores, key=lambda row: -scores[row])
         distinct = list({table.group[row]: row for row in reversed(ranked)}.values())

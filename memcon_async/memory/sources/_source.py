@@ -12,6 +12,7 @@ from .. import _tuning as tuning
 from .._table import MemoryTable
 from ..reading import OPENING, Spot, Walk
 from ..recall import Gate, Item, Request, Topics, topics, weight
+from ..text import lists, words
 from ..vote import Places, Poll, Question, Voter, doubts
 
 _RUNS_TO_COMPARE = 6
@@ -72,6 +73,11 @@ class Ask:
         return bool(self.request.steps) or weight(self.topics) >= tuning.SUBSTANCE
 
     @cached_property
+    def decomposes(self) -> bool:
+        """Whether it is to be done one object at a time."""
+        return self.wanted.decompose and _repeats_a_job(words(self.task[-400:]))
+
+    @cached_property
     def fits(self) -> bool:
         """Whether it has to do with this scope's runs."""
         floor, table = self.gate.floor, self.gate.table
@@ -108,6 +114,8 @@ class Ask:
         """The vote of the runs that were at a place like this one, if there are any."""
         request = self.request
         pool = self.places.pool(self.spot, request.agent, request.goal_type)
+        if pool is None and self.decomposes:  # The job for one object is of another goal type.
+            pool = self.places.pool(self.spot, request.agent, None)
         poll = pool and Poll(pool)
         return poll if poll and poll.voters else None
 
@@ -163,3 +171,12 @@ class Source:
 
     def propose(self, ask: Ask) -> Proposal:
         raise NotImplementedError
+
+
+def _repeats_a_job(task: list[str]) -> bool:
+    """Whether it is an order to take several objects somewhere: "put two phones on the desk"."""
+    carries = not (lists.CARRYING_VERBS.isdisjoint(task) or lists.PREPOSITIONS.isdisjoint(task))
+    count = next((place for place, word in enumerate(task[:-1]) if word in lists.COUNTS), 0)
+    before = [word for word in task[:count] if word not in lists.SMALL_WORDS]
+    counts_objects = 0 < len(before) <= 2 and task[count - 1] not in lists.PREPOSITIONS
+    return carries and counts_objects and task[count + 1].isalpha() and {"i", "my"}.isdisjoint(task)

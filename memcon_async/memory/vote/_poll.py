@@ -70,6 +70,7 @@ class Poll:
     def standing(self, choice: int) -> float:
         """1 for a choice that has worked here at least as often as it has failed, and else less."""
         near = self._kernel[-1, :-1] ** _SHARPNESS * self._side
+        near /= _noise(self.pool.voters)
         against = near @ [voter.tried == choice for voter in self.pool.voters]
         held = near[self._numbers] @ self._answers(lambda voter: voter.choice == choice)
         return min(float(2 * held / (held + against)), 1.0) if against else 1.0
@@ -101,8 +102,8 @@ class Poll:
     def _weigh(self, numbers: NDArray[Any]) -> None:
         self._numbers = numbers
         self.voters: list[Voter] = [self.pool.voters[number] for number in numbers]
-        noise = [tuning.UNRATED_NOISE if it.unrated else tuning.NOISE for it in self.voters]
-        self._inverse = np.linalg.inv(self._kernel[numbers][:, numbers] + np.diag(noise))
+        noise = np.diag(_noise(self.voters))
+        self._inverse = np.linalg.inv(self._kernel[numbers][:, numbers] + noise)
         self._weights = self._inverse @ self._kernel[-1, numbers]
         self._total = float(self._weights.sum())
 
@@ -115,6 +116,10 @@ class Poll:
         since = np.flatnonzero(answers)[-1] + 1
         missed_by_chance = np.prod(1 - self._foreseen(answers)[since:].clip(0, 0.95))
         return answers == 0 if missed_by_chance < tuning.OVERTAKEN else None
+
+
+def _noise(voters: Sequence[Voter]) -> list[float]:
+    return [tuning.UNRATED_NOISE if it.unrated else tuning.NOISE for it in voters]
 
 
 def _kernel(pool: Pool) -> NDArray[Any]:

@@ -26,7 +26,8 @@ def _twin(txn: Transaction, row: Row) -> tuple[str, int] | None:
 def amend(txn: Transaction, id: str, change: Callable[[Memory], Memory]) -> Row:
     """Store a lesson in a changed form, with the same words. The caller appends the entry."""
     stored = "SELECT scope, summary, body FROM memories WHERE id = ? AND kind = 'insight'"
-    for scope, summary, body in txn.sql.rows(f"{stored} AND {PUBLISHED}", id):
+    # The head is not yet past a lesson that came in this transaction.
+    for scope, summary, body in txn.sql.rows(f"{stored} AND seq <= ?", id, txn.seq):
         row = insight_row(change(memory_from(id, scope, summary)), loads(body)["text"])
         txn.sql.queue(
             "UPDATE memories SET summary = ?, body = ?, owner = ? WHERE id = ?",

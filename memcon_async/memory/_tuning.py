@@ -18,7 +18,7 @@ NOISE = 0.8
 """How little one run is trusted. One identical run gives 1 / (1 + NOISE), which is not sure."""
 UNRATED_NOISE = 2.0
 """Nobody has said that an unrated run went well, so it takes two or three to match a success."""
-FAINT = 0.1
+FAINT = 0.4
 """Features with less weight than this between them hardly tell two places apart."""
 SPLIT_MARGIN = 4.0
 """A field decides if its evidence, in nats, beats the best that chance would give by this much."""
@@ -29,6 +29,8 @@ OVERTAKEN = 0.001
 
 SURE_OF_A_READ, SURE_OF_A_CHANGE = 0.7, 0.85
 """A needless look costs a call. A wrong change costs a customer."""
+MODESTY = 1.5
+"""A chance is reported to this power. Runs of one task vouch for each other, so it runs high."""
 RUNS_FOR_A_READ, RUNS_FOR_A_CHANGE = 2, 3
 AT_ONCE_A_READ, AT_ONCE_A_CHANGE = 0.4, 0.75
 """The share of the runs that made a call which must have made it without first talking."""

@@ -3,7 +3,7 @@ import math
 from random import Random
 
 import pytest
-from memcon_async.memory._term_index import TermIndex
+from memcon_async.memory import TermIndex
 
 
 def texts(count, rng):

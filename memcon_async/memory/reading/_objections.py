@@ -8,11 +8,13 @@ agent's own question supplies a missing detail, and is no correction either.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from memcon_async.records import Correction
 
-from ..text import clip, lists, negates, parts, pieces, sentences, stems
+from ..text import clip, lists, mentions, negates, parts, pieces, sentences, stems
 from ._act import Move
 from ._calls import field_name, leaves, split
 from ._keys import insight_key
@@ -24,12 +26,14 @@ _LONGEST_WORDS = 300
 _LONGEST_VALUE = 60
 _MOST_CHANGED = 4
 _SHORT_NOTE = 160
+_FEW_REMARKS = 3
 _FEWEST_WORDS_OF_A_DRAFT = 4
 _REWRITTEN = 0.5
 """The part of the shorter of two texts that the other must have, to be the same work again."""
 _BARELY_REWRITTEN = 0.6
 """The same where no word of the objection shows in the change."""
 _QUESTION = re.compile("[?\uff1f\u061f]")
+_ID = re.compile(r"\d{4}|\d[A-Z]|[A-Za-z_]\d\d|@")
 _TOKEN = re.compile(r"[\w@](?:[\w@./-]*\w)?")
 
 
@@ -41,16 +45,18 @@ class Change(NamedTuple):
     right: tuple[str, ...]
 
 
-def bag(text: str) -> set[str]:
+@lru_cache(maxsize=256)
+def bag(text: str) -> frozenset[str]:
     """The words by which a text can be found in another. Numbers stay as they are."""
     pairs = zip(pieces(text), stems(text), strict=True)
-    return {word if stem == "0" else stem for word, stem in pairs if word not in lists.GLUE}
+    return frozenset(word if stem == "0" else stem for word, stem in pairs if word not in lists.GLUE)
 
 
-def named_in(values: Iterable[str], words: set[str]) -> tuple[str, ...]:
-    """Those of the values that the words name, by at least half of their parts."""
+def named_in(values: Iterable[str], words: frozenset[str]) -> tuple[str, ...]:
+    """Those of the values that the words name, by their numbers and half of their parts."""
     held = ((value, bag(" ".join(parts(value)))) for value in values)
-    return tuple(value for value, own in held if own and 2 * len(own & words) >= len(own))
+    named = ((value, own) for value, own in held if own and 2 * len(own & words) >= len(own))
+    return tuple(value for value, own in named if all(map(str.isalpha, own - words)))
 
 
 def changes(old: Move, new: Move) -> list[Change]:
@@ -85,6 +91,10 @@ def _arguments(move: Move) -> dict[str, str]:
 
 def objections(task: str, moves: list[Move]) -> Iterator[Correction]:
     """Yield the corrections that people and agents made, and mark the work as `redone`."""
+    dialogue = sum(move.by_user for move in moves) > _FEW_REMARKS or any(
+        move.spoken and not move.by_user and _QUESTION.search(move.step.action[-_SHORT_NOTE:])
+        for move in moves[:-1]
+    )
     for place, said in enumerate(moves):
         if not said.spoken or not (said.by_user or said.step.agent):
             continue
@@ -93,7 +103,7 @@ def objections(task: str, moves: list[Move]) -> Iterator[Correction]:
         if not (before and after):
             continue
         earlier = [task, *[move.step.action for move in moves[:place] if move.by_user]]
-        objection = _Objection(said, "\n".join(earlier), before)
+        objection = _Objection(said, "\n".join(earlier), before, dialogue=dialogue)
         if found := objection.to_a_call(after) or objection.to_a_draft(after):
             old, new, change = found
             old.redone = True
@@ -115,14 +125,18 @@ def _until_heard_again(said: Move, others: list[Move]) -> list[Move]:
 class _Objection:
     """Something said, with what the user had `given` and the moves `before` it, latest first."""
 
-    def __init__(self, said: Move, given: str, before: list[Move]) -> None:
+    def __init__(self, said: Move, given: str, before: list[Move], *, dialogue: bool) -> None:
+        self._in_a_dialogue = dialogue
         self._said, self._text, self._before = said, said.step.action, before
         self._given = given
-        self._words = bag(self._text[:2000])
         self._negates = negates(self._text[:2000])
         last = before[0]
         self._answers = said.by_user and last.spoken and bool(_QUESTION.search(last.step.action))
         self._asks = bool(_QUESTION.search(self._text.rstrip()[-1:])) and not self._negates
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return bag(self._text[:2000])
 
     def to_a_call(self, after: list[Move]) -> tuple[Move, Move, Change] | None:
         if self._asks:
@@ -173,34 +187,47 @@ class _Objection:
         return old.changes and new.changes and not old.refused and same_thing and named
 
     def to_a_draft(self, after: list[Move]) -> tuple[Move, Move, Change] | None:
-        for old in (move for move in self._before if move.spoken):
+        drafts = [move for move in self._before if move.spoken]
+        if self._asks or (self._said.by_user and not self._is_a_remark()):
+            return None
+        # In a conversation, an agent that goes on to change something was agreed with.
+        after = list(takewhile(lambda move: not self._said.by_user or move.spoken or move.act.reads, after))
+        for old in drafts:
             new = next((m for m in after if m.spoken and m.step.agent == old.step.agent), None)
-            if new and not old.redone and (change := self._rewritten(old, new)):
-                return old, new, change
+            if new and not old.redone and self._is_rewritten(old.step.action, new.step.action):
+                return old, new, Change("", (), ())
         return None
 
-    def _rewritten(self, old: Move, new: Move) -> Change | None:
-        draft, again = old.step.action, new.step.action
+    def _is_a_remark(self) -> bool:
+        """Most of what a user says is about their own case: it is long, asks, or holds an id."""
+        text = self._text
+        own_case = len(text) > _LONGEST_WORDS or _QUESTION.search(text) or _ID.search(text)
+        return not (own_case or self._answers)
+
+    def _is_terse(self, *, taken_up: bool) -> bool:
+        """Each sign that it lays down a rule lets it be a little longer."""
+        signs = taken_up + (self._negates or mentions(self._text, lists.ALWAYS))
+        return len(self._text) <= signs * _LONGEST_VALUE
+
+    def _is_rewritten(self, draft: str, again: str) -> bool:
         was, now = bag(draft), bag(again)
-        if draft == again or len(was) < _FEWEST_WORDS_OF_A_DRAFT or self._asks:
-            return None
-        kept = len(was & now) / max(min(len(was), len(now)), 1)
-        taken, dropped = (now - was) & self._words, (was - now) & self._words
-        if kept < (_REWRITTEN if taken or dropped else _BARELY_REWRITTEN):
-            return None
-        if self._said.by_user:
-            # A draft for another place or date is a change of mind.
-            replaced = (was - now) & bag(" ".join(particulars(self._given)))
-            talks = any(move.act.call for move in self._before) and not (taken or dropped)
-            if (
-                self._answers
-                or talks
-                or (replaced and taken & bag(" ".join(particulars(self._text))))
-            ):
-                return None
-        elif len(self._text) > max(len(draft), _SHORT_NOTE):
-            return None  # It is the work that the "draft" had asked for.
-        return Change("", (), ())
+        if draft == again or len(was) < _FEWEST_WORDS_OF_A_DRAFT:
+            return False
+        shows = (was ^ now) & self._words
+        # A draft may be cut short, but talk that only goes on from it is no second draft.
+        size = len(now) if self._said.by_user else min(len(was), len(now))
+        if len(was & now) < (_REWRITTEN if shows else _BARELY_REWRITTEN) * max(size, 1):
+            return False
+        if not self._said.by_user:  # Or it is the work that the "draft" had asked for.
+            return len(self._text) <= max(len(draft), _SHORT_NOTE)
+        # At a help desk, an agent repeats itself to many a remark that corrects nothing.
+        close = len(was & now) >= _BARELY_REWRITTEN * max(len(was), len(now))
+        taken_up = shows - bag(self._given) and not _QUESTION.search(again)
+        if self._in_a_dialogue and not (close and self._is_terse(taken_up=bool(taken_up))):
+            return False
+        # A draft for another place or date is a change of mind.
+        replaced = (was - now) & bag(" ".join(particulars(self._given)))
+        return not (replaced and (now - was) & bag(" ".join(particulars(self._text))))
 
     def as_correction(self, old: Move, new: Move, change: Change) -> Correction:
         # Of several sentences, the one that shows most in the new work names the matter.

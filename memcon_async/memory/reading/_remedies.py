@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from memcon_async.records import Call, Correction
 
-from ..text import clip, plain_words, sentences
+from ..text import HIDDEN, clip, parts, plain_words, sentences
 from ._act import Move
 from ._keys import insight_key
 from ._objections import Change, bag, changes, named_in
@@ -20,8 +20,11 @@ TABLES = "tables"
 _REACH = 10
 _LONGEST_REFUSAL = 100
 _LONGEST_WORDS = 240
+_LONGEST_NOTICE = 500
 _LONGEST_VALUE = 60
 _MOST_FIELDS = 3
+_LAST_NAME = re.compile(r"\w+\b(?![.\w]\w)")
+_CATALOGUE = re.compile("(?i)information_schema|sqlite_master|pg_catalog")
 _WITH_DIGIT = re.compile(r"\b\w*\d(?:[\w.:/-]*\w)?")
 
 
@@ -31,6 +34,8 @@ class _Remedy(NamedTuple):
     phrase: str
     move: Move | None = None
     change: Change = Change("", (), ())
+    akin: bool = False
+    """A name that the refusal quotes gave way to one like it."""
 
 
 def remedies(
@@ -45,18 +50,21 @@ def remedies(
             remedy = _unblocked(move, moves[place + 1 : place + 4])
         else:
             continue
-        if remedy:
-            yield _correction(move, remedy, private=private)
+        found = remedy and _correction(move, remedy, private=private)
+        # In a game, a refusal that says how to get help says so each time.
+        told = remedy and remedy.move and not move.act.call and remedy.move.step.action.rstrip(".") in move.reply
+        if found and not told and not found.remedy.partition('"')[2].startswith(HIDDEN):
+            yield found
 
 
 def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
-    phrase, helper, (field, wrong, right) = remedy
-    reply, new = bag(move.reply[:1000]), right
+    phrase, helper, (field, wrong, right), _ = remedy
+    reply, new = bag(_told(move)), right
     if helper:
         new = tuple(bag(helper.act.operation) - bag(move.act.operation))
     taken = named_in(new, reply)
     # A long refusal, such as a person's, is quoted where it says what to do.
-    telling = [it for it in sentences(move.reply[:1000]) if taken and named_in(taken, bag(it))]
+    telling = [it for it in sentences(_told(move)) if taken and named_in(taken, bag(it))]
     words = refusal_of(move) if move.refused else move.reply
     if not named_in(taken, bag(words)):
         words = "".join(telling[:2]).strip() or words
@@ -65,7 +73,7 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
     summary = f'When {did} gave "{_general(move, private=private)}", {safe}.'
     command = helper and helper.act.kind == "shell" and command_in(helper.step.action)
     return Correction(
-        key=insight_key(summary),
+        key=insight_key(f"{did} {TABLES}" if field == TABLES else summary),
         by="tool",
         agent=move.step.agent,
         tool=move.act.tool,
@@ -75,14 +83,18 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
         wrong=wrong,
         right=right,
         subjects=move.act.subjects,
-        taken=bool(
-            field == TABLES or 2 * len(taken) >= len(new) > 0 or (right and move.act.subjects)
-        ),
+        taken=field == TABLES or (move.act.call and 2 * len(taken) >= len(new) > 0) or remedy.akin,
         summary=summary,
         did=did,
         remedy=safe,
         command=phrase.format(f"`{clip(command, 120)}`") if command else "",
     )
+
+
+def _told(move: Move) -> str:
+    """The part of a refusal that may say what to do. A command's long output names all sorts."""
+    is_a_log = move.act.kind == "shell" and len(move.reply) > _LONGEST_NOTICE
+    return "" if is_a_log else move.reply[:1000]
 
 
 def _general(move: Move, *, private: bool) -> str:
@@ -110,11 +122,12 @@ def _remedy(
     if move.act.kind == "shell":
         if retry.step.action != move.step.action:
             right = [it for change in changes(move, retry) for it in change.right]
-            told = named_in(right, bag(move.reply[:1000]))
+            told = named_in(right, bag(_told(move)))
             return _Remedy("it worked as {}", retry) if told and not between else None
         # Reading cures no command, and an edit to the code cures only this one failure.
-        between = [it for it in between if it.act.kind == "shell" and not it.act.reads]
-        between = [it for it in between if not it.act.operation.endswith(">")]
+        if any(it.changes and (it.act.kind != "shell" or it.act.operation.endswith(">")) for it in between):
+            return None
+        between = [it for it in between if it.changes]
     if between and (move.act.call or retry.act.things[:1] == move.act.things[:1]):
         return _Remedy("it worked after {}", between[-1])
     if not move.act.call and retry.act.kinds == move.act.kinds:
@@ -134,10 +147,9 @@ def _mended(move: Move, retry: Move, call: Call | None) -> _Remedy | None:
     """The remedy of a call that worked with other arguments."""
     found, reply = changes(move, retry), move.reply[:1000].lower()
     if move.act.outlines and move.act.subjects:
-        missing = [it for it in move.act.subjects if it not in retry.act.subjects and it in reply]
-        if missing:
-            change = Change(TABLES, tuple(missing), retry.act.subjects)
-            return _Remedy("it worked with other tables", change=change)
+        return _requeried(move, retry, found)
+    if move.act.reads and not move.erred:
+        return None  # A search that found nothing was about its own case.
     if not 0 < len(found) <= _MOST_FIELDS:
         return None
     told = [it for it in found if named_in(it.right, bag(reply))]
@@ -155,6 +167,23 @@ def _mended(move: Move, retry: Move, call: Call | None) -> _Remedy | None:
     return _Remedy(f"it worked with a change to {names}", change=Change(field, *kept))
 
 
+def _requeried(move: Move, retry: Move, found: list[Change]) -> _Remedy | None:
+    """The remedy of a query: other tables, or a name like the one that was refused."""
+    quoted = set(_LAST_NAME.findall(move.reply[:1000].lower()))
+    missing = tuple(it for it in move.act.subjects if it in quoted - set(retry.act.subjects))
+    if missing and not _CATALOGUE.search(retry.step.action):
+        return _Remedy("it worked with other tables", change=Change(TABLES, missing, retry.act.subjects))
+    for field, wrong, right in found:
+        was, now = ([token.rpartition(".")[2] for token in some] for some in (wrong, right))
+        fresh = [name for name in now if name not in was]
+        told = [name for name in fresh if name.lower() in quoted]
+        for old in (name for name in was if name.lower() in quoted and name not in now):
+            if new := told or [name for name in fresh if bag(old) & bag(" ".join(parts(name)))]:
+                change = Change(field, (old,), (clip(new[0], _LONGEST_VALUE),))
+                return _Remedy("it worked with another name", change=change, akin=True)
+    return None
+
+
 def _unblocked(move: Move, after: list[Move]) -> _Remedy | None:
     """The same action soon again with another reply shows a refusal, whatever its words."""
     for gap, other in enumerate(after):
@@ -169,11 +198,14 @@ def _unblocked(move: Move, after: list[Move]) -> _Remedy | None:
 
 def _is_alternative(move: Move, other: Move, *, success: bool) -> bool:
     """Whether another action took the refused one's place, and is not just the next thing to do."""
-    if named_in([other.act.verb], bag(move.reply[:1000]) - bag(move.act.verb)):
+    shell = move.act.kind == "shell"
+    if shell and (move.act.reads or other.act.operation.endswith(">")):
+        return False
+    if named_in([other.act.verb], bag(_told(move)) - bag(move.act.verb)):
         return True
-    if move.act.kind == "shell":
+    if shell:
         same_thing = not move.act.object_words.isdisjoint(other.act.object_words)
-        return success and other.changes and same_thing and not other.act.operation.endswith(">")
+        return success and other.changes and same_thing and bool(_told(move))
     words = move.act.verb_words | move.act.object_words
     shared = not words.isdisjoint(other.act.verb_words | other.act.object_words)
     return success and (shared or move.erred)

@@ -133,7 +133,7 @@ class _Advice:
         text = f"{self._runs(made)} called {tool} next{given}."
         if not labels:
             text += self._rivals(rivals)
-        return NextStepItem(text, tool, round(confidence, 2))
+        return NextStepItem(text, tool, round(confidence**tuning.MODESTY, 2))
 
     def plan(self, voter: Voter, run: Memory) -> Plan | None:
         """The steps of one run, from here on, that the vote is sure of."""

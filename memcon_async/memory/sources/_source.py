@@ -96,7 +96,7 @@ class Ask:
         """Where the agent stands. A look that no run has made is passed over."""
         moves = list(self.request.moves)
         while True:
-            walk = Walk(self.task)
+            walk = Walk(self.request.query or self.request.task)
             for move in moves:
                 walk.take(move)
             spot = walk.spot(self.request.agent)

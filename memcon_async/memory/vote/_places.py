@@ -20,6 +20,8 @@ _MOST_FEATURES = 160_000
 """Of one file. Older places make way, which bounds the time of a search."""
 _MOST_FILES = 2048
 _MANY_FEATURES = 8000
+_NEARLY_ALL = 3
+"""A feature fades to nothing over this last part, a third, of the places that could have it."""
 _MOST_AHEAD = 16
 _NEARLY_AS_ALIKE = 0.6
 
@@ -189,7 +191,7 @@ def _weights(counts: NDArray[Any], asked: Any, places: int) -> NDArray[Any]:
     """A feature says nothing if every place has it, as with a greeting, or if only one does."""
     seen = np.maximum(counts + asked, 1)
     weights: NDArray[Any] = np.sqrt(np.log((places + 2) / seen) * np.log(seen))
-    return weights * (1 - counts / (places + 0.5))  # type: ignore[no-any-return]
+    return weights * np.minimum(_NEARLY_ALL * (1 - counts / places), 1)  # type: ignore[no-any-return]
 
 
 def _nearest(

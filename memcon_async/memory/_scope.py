@@ -127,7 +127,7 @@ class ScopeMemory:
 
     def retire_plan(self, way: int, *, retired: bool) -> None:
         """Stop advising a way, whichever run it is drawn from, or undo that."""
-        (self._procedure.retired.add if retired else self._procedure.retired.discard)(way)
+        (self._places.retired.add if retired else self._places.retired.discard)(way)
 
     def ended(self, run: Memory, recalled: Sequence[str]) -> None:
         """Add an episode to the records of the lessons that it was shown."""

@@ -18,7 +18,7 @@ NOISE = 0.8
 """How little one run is trusted. One identical run gives 1 / (1 + NOISE), which is not sure."""
 UNRATED_NOISE = 2.0
 """Nobody has said that an unrated run went well, so it takes two or three to match a success."""
-FAINT = 0.4
+FAINT = 0.6
 """Features with less weight than this between them hardly tell two places apart."""
 SPLIT_MARGIN = 4.0
 """A field decides if its evidence, in nats, beats the best that chance would give by this much."""
@@ -27,7 +27,7 @@ OVERTAKEN = 0.001
 
 # When to speak.
 
-SURE_OF_A_READ, SURE_OF_A_CHANGE = 0.7, 0.85
+SURE_OF_A_READ, SURE_OF_A_CHANGE = 0.7, 0.8
 """A needless look costs a call. A wrong change costs a customer."""
 MODESTY = 1.5
 """A chance is reported to this power. Runs of one task vouch for each other, so it runs high."""
@@ -62,6 +62,8 @@ LIKELY = 0.25
 """A tool's lessons are shown once this share of similar runs went on to call it."""
 RUNS_FOR_A_REMEDY = 2
 """What worked after a refusal may be chance, unless the refusal itself asked for it."""
+ALIKE_AS_A_NOTE = 0.2
+"""The share of words that a lesson and a task must have in common, if nothing else ties them."""
 A_RARE_WORD = 1.5
 """A lesson that shares this much with a request need have only half as many of its words."""
 A_SIGN = 0.3

@@ -2,7 +2,7 @@
 
 import itertools
 
-from memcon_async.memory import run_memory
+from memcon_async.memory import Wanted, run_memory
 from memcon_async.records import Step
 
 _ids = itertools.count()
@@ -46,10 +46,16 @@ def chore(thing="mug", place="cabinet", *, verb=None, tool="sink", source="table
 
 
 def finish(scope, memory, shown=()):
-    scope.credit(memory, shown, float(memory.success))
+    scope.credit(memory, "goal", shown, float(memory.success))
     scope.add(memory)
     return memory
 
 
 def actions(memory):
     return [step.action for step in memory.steps]
+
+
+def items(scope, request, known, hits=(), **wanted):
+    """What the sources write, given every memory that they might ask to read."""
+    _, write = scope.propose(scope.ask(request, wanted=Wanted(**wanted), hits=hits))
+    return write({memory.id: memory for memory in known}, ())

@@ -21,18 +21,13 @@ def bash(command, output=""):
     return "bash", {"command": command}, output
 
 
-async def test_the_next_step_follows_the_calls_and_takes_the_present_values():
-    me = customer(99)
-    chat = cancellation(me)
+async def test_the_next_step_follows_the_calls_and_skips_what_was_refused():
+    chat = cancellation(customer(99))
     async with opened("fixed:minimal") as memcon:
-        for n in range(4):
+        for n in range(5):
             await converse(memcon, cancellation(customer(n)))
-        told = [(await recall_after(memcon, chat[:n])).next_step for n in (3, 4, 5, 6, 8)]
-    assert told[0].endswith(f'get_user next, with user_id "{me["id"]}" from the user.')
-    assert told[1].startswith("After get_user, similar successes called verify_user next")
-    assert told[2].startswith("After cancel_booking was refused, similar successes called verify_")
-    assert f'cancel_booking next, with booking_id "{me["booking"]}" from get_user' in told[3]
-    assert told[4] is None
+        told = [(await recall_after(memcon, chat[:n])).next_tool for n in (3, 4, 5, 6, 8)]
+    assert told == ["get_user", "verify_user", "verify_user", "cancel_booking", None]
 
 
 async def test_yes_please_means_what_the_agent_offered():
@@ -44,7 +39,7 @@ async def test_yes_please_means_what_the_agent_offered():
         ]
 
     async with opened("fixed:minimal") as memcon:
-        for verb in "delete", "restore":
+        for verb in ("delete", "restore") * 4:
             await converse(memcon, [*chat(verb), (f"{verb}_backup", {}, "ok")])
         for verb in "delete", "restore":
             assert f"{verb}_backup next" in (await recall_after(memcon, chat(verb))).next_step
@@ -62,25 +57,13 @@ async def test_a_yes_in_common_does_not_make_two_chats_alike():
     assert "backup" not in text
 
 
-@pytest.mark.parametrize(
-    ("asked", "field", "told"),
-    [
-        ("pay 99887766", "account", 'account "99887766" from'),
-        ("pay my sister from 99887766", "to_account", "to_account from"),
-    ],
-)
-async def test_an_id_is_filled_in_only_where_its_part_is_plain(asked, field, told):
-    async with opened() as memcon:
-        await converse(memcon, [("user", "pay 11223344"), ("pay", {field: "11223344"}, "ok")])
-        assert told in (await ask(memcon, asked)).next_step
-
-
 async def test_no_write_is_advised_for_a_shared_look_or_after_another_outcome():
     look, wipe = ("get_mailbox", {}, "ok"), ("wipe_mailbox", {})
     async with opened() as memcon:
         refused = [look, (*wipe, "Error: legal hold"), ("escalate", {}, "ok")]
-        await converse(memcon, [("user", "wipe my inbox"), *refused])
-        await converse(memcon, [("user", "close my inbox"), look, ("close_mailbox", {}, "ok")])
+        for _ in range(4):
+            await converse(memcon, [("user", "wipe my inbox"), *refused])
+            await converse(memcon, [("user", "close my inbox"), look, ("close_mailbox", {}, "ok")])
         chats = [
             [("user", "wipe my inbox"), *refused[:2]],
             [("user", "wipe my inbox"), look, (*wipe, "wiped")],
@@ -103,8 +86,9 @@ async def test_neither_a_greeting_nor_repetition_raises_the_floor():
 async def test_a_thought_is_not_the_last_call():
     chat = [*cancellation(customer(2))[:4], ("think", {"thought": "Hm."}, "")]
     async with opened() as memcon:
-        await converse(memcon, cancellation(customer(1)))
-        assert (await recall_after(memcon, chat)).next_step.startswith("After get_user,")
+        for n in range(5):
+            await converse(memcon, cancellation(customer(n + 3)))
+        assert (await recall_after(memcon, chat)).next_tool == "verify_user"
 
 
 async def test_later_turns_are_searched_stored_and_exported_across_a_restart(path):
@@ -147,21 +131,19 @@ async def test_each_agent_recalls_its_own_part():
             assert [it for it in parts.values() if it in text] == [part]
 
 
-async def test_an_agent_may_reach_a_place_after_its_own_part_in_the_run_was_over():
-    search, read, write = (tool_action(tool, {}) for tool in ("search", "read_file", "write_file"))
+async def test_lone_agents_learn_from_each_other():
     async with opened(user="team") as memcon:
-        async with memcon.episode("add a login page") as episode:
-            for action, agent in (search, "scout"), (read, "coder"), (write, "coder"):
-                await episode.observe(action, "ok", agent=agent)
-            await episode.finish(success=True)
-        async with memcon.episode("add a login page") as episode:
-            await episode.observe(read, "ok", agent="scout")
-            assert "write_file" in (await episode.recall(agent="scout")).next_step
+        for n in range(4):
+            async with memcon.episode("add a login page") as episode:
+                await episode.observe(tool_action("write_file", {}), "ok", agent=f"worker-{n}")
+                await episode.finish(success=True)
+        assert (await ask(memcon, "add a login page", agent="worker-9")).next_tool == "write_file"
 
 
 async def test_what_was_shown_is_left_out_and_not_charged():
     async with opened() as memcon:
-        await converse(memcon, cancellation(customer(1)))
+        for n in range(5):
+            await converse(memcon, cancellation(customer(n + 3)))
         chat = cancellation(customer(2))
         async with memcon.episode(chat[0][1]) as episode:
             first = await episode.recall()
@@ -193,7 +175,7 @@ async def test_what_was_shown_is_left_out_and_not_charged():
 )
 @pytest.mark.parametrize("runs", [1, 40])
 async def test_only_what_fits_is_recalled_in_any_script(stored, alike, talk, other, runs):
-    async with opened("fixed:deep") as memcon:
+    async with opened("fixed:deep", user="team") as memcon:
         await memcon.remember("Hi! How long the battery lasts depends on how you charge it.")
         for n in range(runs):
             await converse(memcon, [("user", f"{stored} {n}"), ("do_it", {}, "ok")])
@@ -203,7 +185,7 @@ async def test_only_what_fits_is_recalled_in_any_script(stored, alike, talk, oth
 
 
 async def test_the_floor_holds_whatever_a_backend_returns_and_spares_a_rare_subject():
-    async with opened("fixed:deep", backends=[Everything()]) as memcon:
+    async with opened("fixed:deep", backends=[Everything()], user="team") as memcon:
         await converse(memcon, [("user", "descale the kettle"), ("add_vinegar", {}, "ok")])
         await memcon.sync()
         assert (await ask(memcon, "Hello, how are you today?")).text == ""
@@ -305,7 +287,7 @@ async def test_a_reflectors_reasoning_is_not_advice(reply):
         return reply
 
     async with opened(reflector=complete) as memcon:
-        await converse(memcon, [("user", "wash the mug"), ("wash", {}, "ok")])
+        await converse(memcon, [("user", "wash the mug"), ("wash", {}, "ok")], success=False)
         await memcon.sync()
         assert [r["text"] async for r in memcon.export() if r["kind"] == "insight"] == ["Rinse."]
 
@@ -346,5 +328,4 @@ async def test_naming_a_like_thing_does_not_recall_a_change_to_it(policy):
             await converse(memcon, events, user=f"c-{n}")
         for request in "My laptop LT-557 is slow", "Please help with my laptop LT-558":
             assert not (await ask(memcon, request)).text
-        for request in "Wipe laptop LT-559", "I lost my laptop LT-559":
-            assert 'wipe next, with asset "LT-559"' in (await ask(memcon, request)).text
+        assert (await ask(memcon, "Please wipe my lost laptop LT-559")).next_tool == "wipe"

@@ -159,7 +159,8 @@ async def test_our_closing_marker_in_a_step_stays_inside_the_fence():
 async def test_what_json_escapes_hide_is_cleaned_too():
     action = r'f({"x\ud83d": "y", "\u0073k-ABCDEFGHIJKLMNOPQRSTUVWXYZ": 1})'
     async with opened("fixed:plan_only") as memcon:
-        await play(memcon, TASK, steps((action, "ok")), True)
+        for _ in range(4):
+            await play(memcon, TASK, steps((action, "ok")), True)
         [step] = (await peek(memcon, TASK)).plan.steps
     assert step == 'f({"field": "[field]"})'
 

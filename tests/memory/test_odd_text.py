@@ -6,16 +6,16 @@ from random import Random
 import pytest
 
 from memcon_async.memory import (
+    Reader,
     Request,
     ScopeMemory,
-    Selection,
-    compose,
     estimate_tokens,
     insight_memory,
     render,
 )
 from memcon_async.records import Hit, Step, Turn, clean
-from tests.memory.samples import chore, finish, run
+from memcon_async.records.stored import dumps, memory_from
+from tests.memory.samples import chore, finish, items, run
 
 WORDS = [
     *["put", "two", "2", "a", "the", "I", "not", "mug", "mugs", "mug 1", "shelf 2", "go to", "s"],
@@ -83,35 +83,33 @@ def odd_steps(rng):
 
 @pytest.mark.parametrize("seed", [0, 1, 17])
 def test_odd_text_is_stored_and_recalled(seed):
-    rng, scope, runs = Random(seed), ScopeMemory("salt"), []
+    rng, scope, runs = Random(seed), ScopeMemory(), []
     for _ in range(120):
         task, label = clean(odd_text(rng)), rng.choice([None, "g"])
         taken, roles = odd_steps(rng), rng.choices(["user", "assistant"], k=rng.randrange(3))
         turns = [Turn(role, clean(odd_text(rng)), step) for step, role in enumerate(roles)]
         given = {"goal_type": label, "turns": turns, "user": rng.choice([None, "ann"])}
         memory = run(task, taken, success=rng.random() < 0.7, **given)
-        hint, single = scope.decompose(Request(task, goal_type=label)) or (None, None)
-        plan = scope.plan(Request(task, goal_type=label)) or single
-        shown = scope.select(
-            [Hit(m.id, "episode", 1.0) for m in runs[-4:]], 2, rng, Request(task), by_goal=True
+        runs.append(finish(scope, memory, [m.id for m in runs[-2:]]))
+        known = [*runs, insight_memory(f"i{len(runs)}", "s", clean(odd_text(rng)), origin="user")]
+        scope.add(known[-1])
+        for matter, id in scope.lessons_due().items():
+            text, cue, *_ = scope.draft(matter, next(m for m in runs if m.id == id))
+            known.append(insight_memory(matter, "s", text, origin="mined", cue=cue))
+            scope.add(known[-1])
+        scope.archive(rng.choice(runs).id)
+        scope.restore(rng.choice(runs))
+        budget, reader = rng.choice([1, 30, 100, 1000]), Reader(rng.choice([None, "ann"]))
+        request = Request(
+            task, reader, turns=turns, steps=taken[: rng.randrange(4)], goal_type=label
         )
-        runs.append(finish(scope, memory, [*shown, plan.id] if plan else shown))
-        change = rng.choice([scope.archive, scope.restore, scope.retire_plan, scope.restore_plan])
-        change(rng.choice(runs))
-        budget = rng.choice([1, 30, 100, 1000])
-        request = Request(task, turns=turns, steps=taken[:3], user=rng.choice([None, "ann"]))
-        lesson = insight_memory("i", "s", clean(odd_text(rng)), origin="user")
-        picked = Selection([m.id for m in runs[-2:]], ["i"], scope.guide(request), True, plan, hint)
-        content = compose(scope, request, picked, {m.id: m for m in [*runs, lesson]})
-        recall = render(content, action="plan", budget=budget, count_tokens=estimate_tokens)
+        hits = [Hit(m.id, m.kind, 1.0) for m in known[-5:]]
+        found = items(
+            scope, request, known, hits, runs=2, lessons=3, step=True, plan=True, decompose=True
+        )
+        recall = render(found, action="plan", budget=budget, count_tokens=estimate_tokens)
         assert len(recall.text.encode()) <= 4 * budget
         assert recall.text.count("[end of recalled memory]") == bool(recall.text)
-        stored = [
-            memory.notes,
-            memory.calls,
-            [(s.action, s.observation) for s in memory.steps],
-            scope.dump(),
-        ]
-        encoded = json.dumps(stored, ensure_ascii=False, allow_nan=False).encode()
-        assert json.loads(encoded)[0] == memory.notes
-    assert ScopeMemory("salt", json.loads(json.dumps(scope.dump()))).plans() == scope.plans()
+        assert memory_from(memory.id, "s", dumps(memory).encode().decode()) == memory
+        dumped = json.dumps(scope.dump(), ensure_ascii=False, allow_nan=False).encode()
+    assert json.dumps(ScopeMemory(json.loads(dumped)).dump(), ensure_ascii=False).encode() == dumped

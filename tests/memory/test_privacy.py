@@ -73,7 +73,7 @@ async def test_no_field_plan_or_lesson_holds_anyones_values(crowd, elsewhere):
     assert ("change_of_plan" in steps[1].action) == (crowd != "one regular, named")
     assert steps[1].failed
     assert steps[1].observation.endswith("is not verified")
-    assert "it worked after verify_user" in shown[0].text
+    assert ("it worked after verify_user" in shown[0].text) == (crowd != "one regular, named")
 
 
 async def test_an_owner_gets_its_own_run_whole_among_many():
@@ -121,7 +121,7 @@ async def test_a_label_that_agents_chose_for_several_survives(named):
                 events = [("user", f"{task}, ref {n}"), ("route", {"intent": label}, "ok")]
                 await converse(memcon, events, user=f"c-{n}" if named else None)
         recall = await ask(memcon, "why was I charged twice?")
-    assert recall.next_step.endswith('called route next, with intent "billing_dispute".')
+    assert recall.next_step.partition("intent ")[2].startswith('"billing_dispute"')
 
 
 @pytest.mark.parametrize("user", [None, "zofia"])
@@ -224,7 +224,8 @@ async def test_plain_text_is_the_scopes_own_until_it_has_a_user():
 async def test_a_stranger_gets_programs_subcommands_and_flags(command, shown):
     async with opened("fixed:plan_only") as memcon:
         events = [("user", "repair the export"), ("bash", {"command": command}, "szabo")]
-        await converse(memcon, events, user="ann")
+        for _ in range(4):
+            await converse(memcon, events, user="ann")
         theirs, own = [await ask(memcon, "repair the export", user=u) for u in ("bob", "ann")]
     assert theirs.plan.steps == (tool_action("bash", {"command": shown}),)
     assert "szabo" not in everything(theirs)
@@ -242,12 +243,12 @@ async def test_one_person_is_exported_and_erased_and_the_rest_stay(path):
         exported = [record async for record in memcon.export(user="ann")]
         assert [(r["kind"], r["user"]) for r in exported] == [
             ("episode", "ann"),
-            ("insight", "ann"),
+            *[("insight", "ann")] * 2,
         ]
 
         deletion = await memcon.erase("default", user="ann")
-        assert (deletion.memories, deletion.episodes, deletion.unreached) == (2, 1, ())
-        assert [record["id"] async for record in memcon.export()] == [kept]
+        assert (deletion.memories, deletion.episodes, deletion.unreached) == (3, 1, ())
+        assert [record["id"] async for record in memcon.export() if "task" in record] == [kept]
         assert leaked(ann, await ask(memcon, ASKED, user="ann")) == []
         with pytest.raises(Exception, match="erased"):
             await unfinished.finish(success=True)

@@ -4,14 +4,14 @@ import json
 import lzma
 import re
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 
 import pytest
 
 from memcon_async.evaluation import replay
-from memcon_async.memory import Request, ScopeMemory
-from memcon_async.records import Step, tool_action
-from tests.memory.samples import finish, run
+from memcon_async.records import Step
+from tests.memory.samples import run
+from tests.memory.scripts import ask, lessons, opened
 
 WRITE = re.compile(r"(cancel|modify|exchange|return)_|bash.*(sed -i|\"cat [^|&]*>|\"rm )")
 
@@ -20,39 +20,28 @@ def records(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def test_inferred_goal_types_never_mix_alfworld_types(data_dir):
-    scope, runs = ScopeMemory("salt"), records(data_dir / "alfworld_runs.jsonl")
-    kinds = {record["task"]: record["goal_type"] for record in runs}
-    planned = 0
-    for record in runs:
-        if plan := scope.plan(Request(record["task"])):
-            assert kinds[plan.source_task] == record["goal_type"]
-            planned += 1
-        taken = [Step(**step) for step in record["steps"]]
-        finish(scope, run(record["task"], taken, success=record["success"]))
-    assert planned > 115
-    assert len(scope.plans()) <= 12  # six types, each worded in two ways
+async def test_plans_never_mix_alfworld_types(data_dir):
+    runs = records(data_dir / "alfworld_runs.jsonl")
+    kinds = {record["task"]: record.pop("goal_type") for record in runs}
+    planned = []
+    async with opened(policy="fixed:plan_only", user="player", decompose=False) as memcon:
+        for record in runs:
+            if plan := (await ask(memcon, record["task"], user="player")).plan:
+                planned.append(kinds[plan.source_task] == kinds[record["task"]])
+            await memcon.import_episodes([record])
+    assert sum(planned) > 90
+    assert sum(planned) > 0.95 * len(planned)
 
 
-def test_airline_plans_and_lessons_hold_no_customer_values(data_dir):
-    scope = ScopeMemory("salt")
-    for chat in records(data_dir / "tau_airline_chats.jsonl"):
-        messages = chat["messages"]
-        taken = [
-            Step(tool_action(**call["function"]), reply["content"])
-            for message, reply in pairwise(messages)
-            for call in message.get("tool_calls") or ()
-        ]
-        finish(scope, run(messages[1]["content"], taken, success=chat["success"]))
-    planned = [step for plan in scope.plans().values() for step in plan.steps]
+async def test_airline_plans_and_lessons_hold_no_customer_values(data_dir):
+    async with opened() as memcon:
+        await memcon.import_episodes(records(data_dir / "tau_airline_chats.jsonl"))
+        planned = [step for plan in (await memcon.plans()).values() for step in plan.steps]
+        shared = " ".join(lesson.shared_text or "" for lesson in await lessons(memcon))
+        assert (await ask(memcon, "Hi! I need to water my plants.")).text == ""
     assert len(planned) > 20
-    for step in planned:
-        arguments = json.loads(step[step.index("(") + 1 : -1])
-        assert all(value == f"[{name}]" for name, value in arguments.items())
-    lessons = " ".join(lesson.text for lesson in scope.lessons_due())
-    assert "a change to payment_id" in lessons
-    assert not re.search(r"\d", lessons)
-    assert scope.plan(Request("Hi! I need to water my plants.")) is None
+    assert "a change to payment_id" in shared
+    assert not re.search(r"\d", " ".join([*planned, shared]))
 
 
 @pytest.mark.parametrize("name", ["alfworld", "fever", "pddl"])

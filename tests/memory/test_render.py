@@ -1,6 +1,7 @@
 import pytest
 
-from memcon_async.memory import Content, estimate_tokens, render
+from memcon_async.memory import LessonItem, RunItem, estimate_tokens, render
+from memcon_async.memory.recall import HintItem, PlanItem
 from memcon_async.records import Experience, Insight, Plan, Step
 from tests.memory.samples import chore
 from tests.memory.samples import run as stored
@@ -17,8 +18,12 @@ def run(task, taken, **options):
     return Experience(memory.id, memory.text, memory.success, memory.steps)
 
 
-def shown(budget=1000, count_tokens=estimate_tokens, **content):
-    return render(Content(**content), action="deep", budget=budget, count_tokens=count_tokens)
+def shown(
+    budget=1000, count_tokens=estimate_tokens, *, plan=None, hint=None, experiences=(), insights=()
+):
+    items = [*map(LessonItem, insights), *map(RunItem, experiences)]
+    items += [kind(it) for kind, it in ((PlanItem, plan), (HintItem, hint)) if it]
+    return render(items, action="deep", budget=budget, count_tokens=count_tokens)
 
 
 def test_nothing_gives_no_text():

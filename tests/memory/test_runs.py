@@ -126,7 +126,7 @@ def test_a_huge_run_is_bounded(success, text):
     memory = run("t " * 2**19, taken, success=success)
     assert len(memory.text) == 16_000
     assert sum(len(step.action) + len(step.observation) for step in memory.steps) <= 3000
-    assert len(json.dumps(memory.notes, ensure_ascii=False)) < 12_000
+    assert len(json.dumps(memory.evidence, ensure_ascii=False)) < 12_000
 
 
 def test_the_key_covers_the_whole_content():

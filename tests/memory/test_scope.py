@@ -5,14 +5,14 @@ import pytest
 
 from memcon_async.memory import Request, ScopeMemory, insight_memory
 from memcon_async.records import Hit, Merge, Step, tool_action
-from tests.memory.samples import chore, finish, run, steps
+from tests.memory.samples import chore, finish, items, run, steps
 
 TASK = "put a mug in the cabinet"
 
 
 @pytest.fixture
 def scope():
-    return ScopeMemory("salt")
+    return ScopeMemory()
 
 
 def learn(scope, text, origin="mined"):
@@ -25,41 +25,33 @@ def episode(scope, shown, *, success):
     return finish(scope, run(TASK, [], success=success), shown)
 
 
-def hits(*ids):
-    return [Hit(id, "episode", 1.0) for id in ids]
+def chosen(scope, runs, count, task=TASK):
+    hits = [Hit(id, "episode", 1.0) for id in [*[it.id for it in runs], "unknown"]]
+    return [item.run.id for item in items(scope, Request(task), runs, hits, runs=count)]
 
 
-def test_select_prefers_successes_and_skips_copies_and_the_archived(scope):
-    finish(scope, run(TASK, chore(), success=False, id="lost"))
-    for id in "won", "copy":
-        finish(scope, run(TASK, chore(), id=id))
-    scope.archive(finish(scope, run(TASK, chore(source="bed"), id="gone")))
-    found = hits("lost", "gone", "won", "copy", "unknown")
-    assert scope.select(found, 5, Random(0), Request(TASK)) == ["won", "lost"]
-    assert scope.select(found, 0, Random(0), Request(TASK)) == []
+def test_examples_are_successes_first_without_copies_or_the_archived(scope):
+    runs = [run(TASK, chore(), success=False, id="lost"), run(TASK, chore(source="bed"), id="gone")]
+    runs += [run(TASK, chore(), id=id) for id in ("won", "copy")]
+    for each in runs:
+        finish(scope, each)
+    scope.archive("gone")
+    assert chosen(scope, runs, 5) == ["won", "lost"]
+    assert chosen(scope, runs, 0) == []
 
 
-def test_select_prefers_a_run_that_keeps_to_the_plan(scope):
-    for id, verb in ("messy", "heat"), ("a", None), ("b", None):
-        finish(scope, run(TASK, chore(verb=verb), id=id))
-    assert scope.select(hits("messy", "a"), 1, Random(0), Request(TASK)) == ["a"]
+def test_an_example_of_the_usual_way_comes_first(scope):
+    ways = ("messy", "heat"), ("a", None), ("b", None)
+    runs = [finish(scope, run(TASK, chore(verb=verb), id=id)) for id, verb in ways]
+    assert chosen(scope, runs[:2], 1) == ["a"]
 
 
-def test_select_prefers_the_goal_type_of_a_given_task(scope):
-    finish(scope, run("put a clean mug in the cabinet", chore(verb="clean"), id="clean"))
-    finish(scope, run("put a hot egg in the bin", chore("egg", "bin", verb="heat"), id="hot"))
-    found = [Hit("clean", "episode", 1.0), Hit("hot", "episode", 0.7)]
-    assert scope.select(found, 1, Random(0), Request(TASK)) == ["clean"]
-    assert scope.select(
-        found, 1, Random(0), Request("put a hot mug in the cabinet"), by_goal=True
-    ) == ["hot"]
-
-
-def test_foreign_hits_pass_unless_they_copy_ours(scope):
-    learn(scope, "Rinse first.")
-    found = [Hit("Rinse first.", "insight", 1), Hit("x", "insight", 0.9, "rinse  FIRST.")]
-    found.append(Hit("y", "insight", 0.5, "Dry last."))
-    assert scope.select(found, 3, Random(0), Request(TASK)) == ["Rinse first.", "y"]
+def test_an_example_of_the_same_kind_of_task_comes_first(scope):
+    runs = [
+        finish(scope, run("put a clean mug in the cabinet", chore(verb="clean"), id="clean")),
+        finish(scope, run("put a hot egg in the bin", chore("egg", "bin", verb="heat"), id="hot")),
+    ]
+    assert chosen(scope, runs, 1, "put a hot mug in the cabinet") == ["hot"]
 
 
 def test_only_proven_harm_is_forgettable(scope):
@@ -74,7 +66,7 @@ def test_only_proven_harm_is_forgettable(scope):
     best, *_, worst = scope.usefulness()
     assert (best.id, best.recalls) == (good.id, 20)
     assert best.value > 0 > worst.value
-    scope.archive(bad)
+    scope.archive(bad.id)
     scope.restore(bad)
     episode(scope, [bad.id], success=False)
     assert scope.forgettable(10) == []
@@ -90,15 +82,16 @@ def test_no_memory_is_blamed_when_everything_fails(scope):
 
 
 def test_consolidating_copies_leaves_the_plan_and_then_rests(scope):
-    runs = {m.id: m for m in (finish(scope, run(TASK, chore())) for _ in range(60))}
-    plan, first = scope.plan(Request(TASK)), next(iter(runs))
+    runs = [finish(scope, run(TASK, chore())) for _ in range(60)]
+    [before] = items(scope, Request(TASK), runs, plan=True)
     assert scope.needs_upkeep
-    assert scope.duplicates(1) == [Merge(first, list(runs)[1])]
-    scope.archive(runs[first])
+    assert scope.duplicates(1) == [Merge(runs[0].id, runs[1].id)]
+    scope.archive(runs[0].id)
     for merge in scope.duplicates(100):
         assert scope.holds(merge.keep)
-        scope.archive(runs[merge.drop])
-    assert (scope.runs, scope.plan(Request(TASK))) == (13, plan)
+        scope.archive(merge.drop)
+    [after] = items(scope, Request(TASK), runs, plan=True)
+    assert (scope.runs, after.plan.steps) == (13, before.plan.steps)
     assert not scope.needs_upkeep
     assert scope.duplicates(100) == []
 
@@ -125,18 +118,18 @@ def test_consolidating_copies_leaves_the_plan_and_then_rests(scope):
         ),
     ],
 )
-def test_a_remedy_seen_in_three_runs_becomes_a_lesson_once(scope, taken, told):
-    ids = []
-    for _ in range(3):
-        assert scope.lessons_due() == []
-        ids.append(finish(scope, run("get through", taken)).id)
-    finish(scope, run("get through", taken))
-    [lesson] = scope.lessons_due()
-    assert (lesson.text, lesson.sources) == (told, tuple(ids))
-    scope.archive(learn(scope, lesson.text))
+def test_a_remedy_seen_in_two_runs_becomes_a_lesson_once(scope, taken, told):
+    for _ in range(2):
+        assert scope.lessons_due() == {}
+        last = finish(scope, run("get through", taken))
+    [(matter, id)] = scope.lessons_due().items()
+    draft = scope.draft(matter, last)
+    assert (id, draft.text) == (last.id, told)
+    scope.add(insight_memory("lesson", "s", told, origin="mined", cue=draft.cue))
+    scope.archive("lesson")
     for _ in range(5):
         finish(scope, run("get through", taken))
-    assert scope.lessons_due() == []
+    assert scope.lessons_due() == {}
 
 
 def test_data_that_was_used_is_not_taken_for_a_refusal(scope):
@@ -144,36 +137,56 @@ def test_data_that_was_used_is_not_taken_for_a_refusal(scope):
     taken = steps((look, '{"parcel": "P77"}'), ('ship({"id": "P77"})', "ok"), (look, "{}"))
     for _ in range(5):
         finish(scope, run("ship it", taken))
-    assert scope.lessons_due() == []
+    assert scope.lessons_due() == {}
+
+
+def varied(rng):
+    thing, verb = rng.choice(["mug", "pan", "egg"]), rng.choice([None, "heat", "cool"])
+    task, label = f"put a {verb or ''} {thing} in the cabinet", rng.choice([None, "a", "b"])
+    taken = steps((f"take {thing} 1 from table 1", "Nothing happens.")) * rng.randrange(2)
+    taken += chore(thing, verb=rng.choice([verb, verb, "clean"]))
+    if rng.random() < 0.5:
+        taken = steps(
+            (f'find({{"thing": "{thing}"}})', f"size: {rng.randrange(9)}"), (f"{verb}()", "ok")
+        )
+    return run(task, taken, success=rng.random() < 0.6, goal_type=label)
+
+
+def answers(scope, task, runs):
+    hits = [Hit(it.id, "episode", 1.0) for it in runs[-8:]]
+    found = items(scope, Request(task), runs, hits, runs=2, step=True, plan=True)
+    return found, scope.goal_type(Request(task))
 
 
 def test_a_scope_reloaded_at_every_turn_and_never_queried_stays_the_same():
-    rng, kept, reloaded, memories = Random(1), ScopeMemory("salt"), ScopeMemory("salt"), []
-    for turn in range(150):
-        thing, verb = rng.choice(["mug", "pan", "egg"]), rng.choice([None, "heat", "cool"])
-        task, label = f"put a {verb or ''} {thing} in the cabinet", rng.choice([None, "a", "b"])
-        taken = steps((f"take {thing} 1 from table 1", "Nothing happens.")) * rng.randrange(2)
-        taken += chore(thing, verb=rng.choice([verb, verb, "clean"]))
-        memory = run(task, taken, success=rng.random() < 0.6, goal_type=label)
-        found = hits(*(m.id for m in rng.sample(memories, min(turn, 8))))
-        answers = [
-            (
-                s.select(found, 2, Random(turn), Request(task)),
-                s.plan(Request(task, goal_type=label)),
-                s.goal_type(task),
-                s.plans(),
-            )
-            for s in (kept, ScopeMemory("salt", reloaded.dump()))
-        ]
-        assert answers[0] == answers[1]
-        shown, plan = answers[0][:2]
-        memories.append(memory)
-        change = rng.choice(["archive", "restore", "restore", "retire_plan", "restore_plan"])
-        target = rng.choice(memories[-6:])
+    rng, kept, reloaded, runs = Random(1), ScopeMemory(), ScopeMemory(), []
+    for turn in range(100):
+        memory = varied(rng)
+        assert answers(kept, memory.text, runs) == answers(
+            ScopeMemory(reloaded.dump()), memory.text, runs
+        )
+        runs.append(memory)
+        gone, back = rng.choices(runs[-6:], k=2)
         for scope in kept, reloaded:
-            finish(scope, memory, [*shown, plan.id] if plan else shown)
+            finish(scope, memory)
             if turn % 5 == 0:
-                getattr(scope, change)(target)
-        reloaded = ScopeMemory("salt", json.loads(json.dumps(reloaded.dump())))
-    assert kept.dump() == reloaded.dump()
+                scope.archive(gone.id)
+                scope.restore(back)
+        reloaded = ScopeMemory(json.loads(json.dumps(reloaded.dump())))
+    assert json.dumps(kept.dump()) == json.dumps(reloaded.dump())
     assert kept.lessons_due()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_forgetting_runs_is_as_if_they_had_never_come(seed):
+    rng, forgetful, spared = Random(seed), ScopeMemory(), ScopeMemory()
+    runs = [varied(rng) for _ in range(60)]
+    gone = [it.id for it in rng.sample(runs, 25)]
+    left = [it for it in runs if it.id not in gone]
+    for scope, some in (forgetful, runs), (spared, left):
+        for memory in some:
+            scope.add(memory)
+    forgetful.forget(gone)
+    assert all(answers(forgetful, it.text, left) == answers(spared, it.text, left) for it in runs)
+    assert (forgetful.runs, forgetful.lessons_due()) == (spared.runs, spared.lessons_due())
+    assert not any(f'"{id}"' in json.dumps(forgetful.dump()) for id in gone)

@@ -3,6 +3,7 @@ import math
 from random import Random
 
 import pytest
+
 from memcon_async.memory import TermIndex
 
 
@@ -15,8 +16,8 @@ def texts(count, rng):
 
 def by_the_definition(stored, removed, query):
     def rarity(term):
-        size = sum(term in text for text in stored)
-        return math.log(1 + (len(stored) - size + 0.5) / (size + 0.5))
+        size = sum(term in text for n, text in enumerate(stored) if n not in removed)
+        return math.log(1 + (len(stored) - len(removed) - size + 0.5) / (size + 0.5))
 
     rarities = {term: rarity(term) for term in query}
     scores = {
@@ -38,11 +39,13 @@ def test_a_search_of_any_size_finds_the_best_and_so_does_its_snapshot(count, lim
     for n, text in enumerate(stored):
         index.add(str(n), text, failure=False)
         if n in removed:
-            index.remove(str(n), text, failure=False)
+            index.remove(str(n))
     restored = TermIndex(json.loads(json.dumps(index.dump())))
     restored.add("1 again", stored[1], failure=False)
     assert restored.members(1, 5) == ["1 again", "1"]
-    assert [restored.terms(n) for n in range(len(stored))] == stored
+    assert [restored.terms(n) for n in range(len(stored))] == [
+        text * (n not in removed) for n, text in enumerate(stored)
+    ]
     for query in texts(30, rng):
         found, wanted = index.search(query, limit), by_the_definition(stored, removed, query)
         assert [n for n, _ in found] == [n for n, _ in wanted[:limit]]

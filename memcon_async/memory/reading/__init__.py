@@ -6,6 +6,7 @@ Each kind of action has a module, and `_moves.py` lists them.
 from ._act import Move
 from ._calls import role, spelled, split
 from ._condense import fewer
+from ._games import repeats_a_job
 from ._insights import cue_of, insight_memory
 from ._keys import insight_key, run_key
 from ._moves import in_order, is_move, parse, read_step, read_turns
@@ -60,6 +61,7 @@ __all__ = [
     "parse",
     "read_step",
     "read_turns",
+    "repeats_a_job",
     "role",
     "run_key",
     "run_memory",

@@ -262,3 +262,15 @@ def _first_arrivals(moves: list[Move]) -> list[Move]:
             looks.add(move.step.action)
         kept.append(move)
     return kept
+
+
+def repeats_a_job(task: list[str]) -> bool:
+    """Whether it is an order to take several objects somewhere: "put two phones on the desk"."""
+    carries = not (lists.CARRYING_VERBS.isdisjoint(task) or lists.PREPOSITIONS.isdisjoint(task))
+    if not carries:
+        return False
+    count = next((place for place, word in enumerate(task[:-1]) if word in lists.COUNTS), 0)
+    before = [word for word in task[:count] if word not in lists.SMALL_WORDS]
+    counts_objects = 0 < len(before) <= 2 - task[count].isdigit()
+    counts_objects = counts_objects and task[count - 1] not in lists.PREPOSITIONS
+    return counts_objects and task[count + 1].isalpha() and {"i", "my"}.isdisjoint(task)

@@ -49,7 +49,9 @@ class Change(NamedTuple):
 def bag(text: str) -> frozenset[str]:
     """The words by which a text can be found in another. Numbers stay as they are."""
     pairs = zip(pieces(text), stems(text), strict=True)
-    return frozenset(word if stem == "0" else stem for word, stem in pairs if word not in lists.GLUE)
+    return frozenset(
+        word if stem == "0" else stem for word, stem in pairs if word not in lists.GLUE
+    )
 
 
 def named_in(values: Iterable[str], words: frozenset[str]) -> tuple[str, ...]:
@@ -191,7 +193,9 @@ class _Objection:
         if self._asks or (self._said.by_user and not self._is_a_remark()):
             return None
         # In a conversation, an agent that goes on to change something was agreed with.
-        after = list(takewhile(lambda move: not self._said.by_user or move.spoken or move.act.reads, after))
+        after = list(
+            takewhile(lambda move: not self._said.by_user or move.spoken or move.act.reads, after)
+        )
         for old in drafts:
             new = next((m for m in after if m.spoken and m.step.agent == old.step.agent), None)
             if new and not old.redone and self._is_rewritten(old.step.action, new.step.action):

@@ -52,7 +52,12 @@ def remedies(
             continue
         found = remedy and _correction(move, remedy, private=private)
         # In a game, a refusal that says how to get help says so each time.
-        told = remedy and remedy.move and not move.act.call and remedy.move.step.action.rstrip(".") in move.reply
+        told = (
+            remedy
+            and remedy.move
+            and not move.act.call
+            and remedy.move.step.action.rstrip(".") in move.reply
+        )
         if found and not told and not found.remedy.partition('"')[2].startswith(HIDDEN):
             yield found
 
@@ -125,7 +130,10 @@ def _remedy(
             told = named_in(right, bag(_told(move)))
             return _Remedy("it worked as {}", retry) if told and not between else None
         # Reading cures no command, and an edit to the code cures only this one failure.
-        if any(it.changes and (it.act.kind != "shell" or it.act.operation.endswith(">")) for it in between):
+        if any(
+            it.changes and (it.act.kind != "shell" or it.act.operation.endswith(">"))
+            for it in between
+        ):
             return None
         between = [it for it in between if it.changes]
     if between and (move.act.call or retry.act.things[:1] == move.act.things[:1]):
@@ -172,7 +180,9 @@ def _requeried(move: Move, retry: Move, found: list[Change]) -> _Remedy | None:
     quoted = set(_LAST_NAME.findall(move.reply[:1000].lower()))
     missing = tuple(it for it in move.act.subjects if it in quoted - set(retry.act.subjects))
     if missing and not _CATALOGUE.search(retry.step.action):
-        return _Remedy("it worked with other tables", change=Change(TABLES, missing, retry.act.subjects))
+        return _Remedy(
+            "it worked with other tables", change=Change(TABLES, missing, retry.act.subjects)
+        )
     for field, wrong, right in found:
         was, now = ([token.rpartition(".")[2] for token in some] for some in (wrong, right))
         fresh = [name for name in now if name not in was]

@@ -25,7 +25,7 @@ from ._objections import objections
 from ._places import Walk, choices, place
 from ._remedies import remedies
 from ._trail import is_label, trail
-from ._values import values_in
+from ._values import particulars, values_in
 
 LONGEST_TEXT = 16_000
 _SHORT_RUN_CHARACTERS = 600
@@ -137,6 +137,7 @@ def _places(
     texts = [move.act for move in moves if move.act.kind == "text"]
     acted_on = {word for act in texts for word in act.object_words - act.verb_words}
     unsaid = stems(" ".join(word for word in acted_on if word not in lists.GLUE))
+    unsaid += stems(" ".join(particulars(task[:600]))) if texts else []
     walk = Walk(task, frozenset(unsaid) - set(stems(" ".join(a.verb for a in texts))) - {"0"})
     chosen, positions = set(choices(moves)), {move: n for n, move in enumerate(calls)}
     places: list[Place] = []

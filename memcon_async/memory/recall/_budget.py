@@ -41,7 +41,7 @@ def render(
     if shown:
         had_runs = size and any(f"\n## {outcome}" in shown for outcome in OUTCOMES.values())
         ranked = [it for it in ranked if not (had_runs and isinstance(it, RunItem))]
-        ranked = [item for item in ranked if _is_new(item, shown)]
+        ranked = [item for item in ranked if not item.is_in(shown)]
 
     def cost(chosen: Sequence[Item]) -> int:
         return count_tokens(_text(chosen, best_last=bool(size))) if chosen else 0
@@ -98,12 +98,6 @@ def _fitted(ranked: list[Item], limits: list[int], cost: Callable[[list[Item]], 
     for place in sorted(chosen.keys() - left_out):
         any(take(place, form) for form in forms[place][:-1])
     return [chosen[place] for place in sorted(chosen)]
-
-
-def _is_new(item: Item, shown: str) -> bool:
-    """It may have been shown in a shorter form."""
-    forms = (form for each in ([item], item.shorter(), item.cut()) for form in each)
-    return not any("\n".join(form.lines()) + "\n" in shown for form in forms)
 
 
 def _text(items: Sequence[Item], *, best_last: bool) -> str:

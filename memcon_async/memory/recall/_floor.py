@@ -17,7 +17,7 @@ import numpy as np
 from memcon_async.records import Memory
 
 from .. import _tuning as tuning
-from ..text import Lists, digest, ends, is_unspaced, lists, parts, sentences, stems, words
+from ..text import Lists, all_words, digest, ends, is_unspaced, lists, parts, sentences, stems
 
 Topics = frozenset[int]
 """A text's words, each as a digest whose last three bits are its length."""
@@ -35,7 +35,7 @@ _WEIGHTS = [min(max(size - 3, 0) + 0.2, 4.0) for size in range(8)]
 @lru_cache(maxsize=1024)
 def _topics(text: str) -> Topics:
     found: set[int] = set()
-    for word in words(text):
+    for word in all_words(text):
         if is_unspaced(word):
             found.update(digest(word[n : n + 2]) & ~7 | 5 for n in range(max(len(word) - 1, 1)))
         elif word not in lists.SMALL_WORDS and not any(map(str.isdigit, word)):
@@ -130,7 +130,11 @@ class Floor:
         few = len(self._said) < _FEW_RUNS or self.small
         rows = [*rows, *self._said.rows[-_FEW_RUNS:]] if few else rows
         enough = tuning.ALIKE_AMONG_FEW if few else tuning.ALIKE
-        return any(self.likeness(asked, self.of(row)) >= enough for row in rows)
+        # One word in common may be a greeting.
+        bars = (
+            (it, enough if len(asked.intersection(it)) > 1 else 0.5) for it in map(self.of, rows)
+        )
+        return any(self.likeness(asked, theirs) >= bar for theirs, bar in bars)
 
     def likeness(self, asked: Topics, other: Collection[int]) -> float:
         """The share of the topics that the other text has."""

@@ -7,6 +7,7 @@ are indented, and anything in it that looks like the fence is altered.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
 from memcon_async.records import Experience, Insight, Plan, Step, Turn
@@ -73,6 +74,11 @@ class Item:
         """Still shorter ones, for when no item of its kind would be shown otherwise."""
         return iter(())
 
+    def is_in(self, shown: str) -> bool:
+        """Whether earlier recalls have said it, perhaps in a shorter form."""
+        forms = chain([self], self.shorter(), self.cut())
+        return any("\n".join(form.lines()) + "\n" in shown for form in forms)
+
 
 @dataclass(frozen=True)
 class LessonItem(Item):
@@ -99,6 +105,9 @@ class LessonItem(Item):
 
     def fields(self) -> dict[str, Any]:
         return {"insights": (self.insight,)}
+
+    def is_in(self, shown: str) -> bool:
+        return f" {self.insight.text}\n" in shown or super().is_in(shown)
 
     def cut(self) -> Iterator[Item]:
         for size in _sizes(len(self.insight.text)):
@@ -159,6 +168,10 @@ class PlanItem(Item):
 
     def fields(self) -> dict[str, Any]:
         return {"plan": self.plan}
+
+    def is_in(self, shown: str) -> bool:
+        """What is left of a plan is nothing new, even if its labels have changed."""
+        return all(f"\n- {step.partition('({')[0]}" in shown for step in self.plan.steps)
 
     def shorter(self) -> Iterator[Item]:
         yield PlanItem(

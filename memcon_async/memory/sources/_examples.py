@@ -8,10 +8,12 @@ from memcon_async.records import Memory
 from .. import _tuning as tuning
 from .._table import FAILURE, INSIGHT, UNRATED
 from ..reading import named_by, parse
-from ..recall import Item, LessonItem, NextStepItem, PlanItem, RunItem
+from ..recall import Item, LessonItem, NextStepItem, PlanItem, RunItem, weight
 from ._source import Ask, Proposal, Source
 
 _SPARE = 2
+_FEW = 3
+_CALLS_OF_A_SHORT_RUN = 4
 
 
 class Examples(Source):
@@ -20,26 +22,30 @@ class Examples(Source):
     def propose(self, ask: Ask) -> Proposal:
         if not (ask.wanted.runs and (ask.searching or ask.fits)):
             return Proposal()
-        table = self._table
-        shares = dict(ask.poll.ranked(lambda voter: voter.way)) if ask.poll else {}
-        scores: dict[int, float] = {}
+        table, poll = self._table, ask.poll
+        shares = dict(poll.ranked(lambda voter: voter.way)) if poll else {}
         best = max((hit.score for hit in ask.hits if hit.kind == "episode"), default=0.0)
+        scores: dict[int, float] = {}
         for hit in ask.hits:
             row = table.live(hit.id)
-            if row is not None and not table.flags[row] & INSIGHT and hit.id not in ask.seen:
-                share = max(shares.get(table.way[row], 0), 0)
-                if ask.wanted.fitted and share < tuning.RIVAL and hit.score < tuning.CLOSE * best:
-                    continue
-                if table.flags[row] & UNRATED:  # No number of them outranks a success as alike.
-                    share *= tuning.UNVOTED
-                scores[row] = hit.score * table.weight(row, ask.rng) * (tuning.UNVOTED + share)
+            if row is None or table.flags[row] & INSIGHT or hit.id in ask.seen:
+                continue
+            share = max(shares.get(table.way[row], 0), 0)
+            if table.flags[row] & UNRATED:  # No number of them outranks a success as alike.
+                share *= tuning.UNVOTED
+            close = hit.score >= tuning.CLOSE * best or hit.id in ask.vouched
+            if close or (share >= tuning.RIVAL if ask.wanted.fitted else _is_akin(ask, row)):
+                standing = poll.standing_of(table.way[row]) if poll and share else 1.0
+                vote = (tuning.UNVOTED + share) * (1 + standing) / 2
+                scores[row] = hit.score * table.weight(row, ask.rng) * vote
         ranked = sorted(scores, key=lambda row: -scores[row])
-        distinct = list({table.group[row]: row for row in reversed(ranked)}.values())
-        ranked = sorted(distinct, key=ranked.index)
+        ranked = _first_of_each(ranked, table.group)
         if ask.wanted.fitted:
-            # There is room for few, so a failure or a second run of one way comes after the rest.
-            firsts = {table.way[row]: row for row in reversed(ranked)}.values()
-            ranked.sort(key=lambda row: (table.flags[row] & FAILURE, row not in firsts))
+            # There is room for few, so each way comes once before any comes twice.
+            ranked = [row for row in ranked if not table.flags[row] & FAILURE] or ranked[:1]
+            firsts = _first_of_each(ranked, table.way)
+            ranked = [*firsts, *[row for row in ranked if row not in firsts]]
+            ranked = ranked[: max(len(firsts), _FEW)]
         ids = [table.ids[row] for row in ranked[: ask.wanted.runs + _SPARE]]
         return Proposal(ids, partial(self._write, ask, ids))
 
@@ -60,6 +66,19 @@ class Examples(Source):
         yield from shown[: ask.wanted.runs]
 
 
+def _first_of_each(rows: list[int], kinds: Sequence[int]) -> list[int]:
+    firsts: dict[int, int] = {}
+    return [row for row in rows if firsts.setdefault(kinds[row], row) == row]
+
+
+def _is_akin(ask: Ask, row: int) -> bool:
+    """A "yes, please" in common does not make two conversations alike."""
+    theirs = ask.gate.floor.of(row)
+    return any(
+        weight(said) >= tuning.SUBSTANCE and not said.isdisjoint(theirs) for said in ask.said
+    )
+
+
 def _is_current(run: Memory, against: set[str]) -> bool:
     """A success that did what a lesson now objects to would argue with it."""
     used = (name for call in run.calls if call.worked for name in named_by(call))
@@ -75,8 +94,8 @@ def _is_safe(ask: Ask, run: Memory, items: Sequence[Item]) -> bool:
     calls = ask.gate.calls(run)
     if not all(ask.request.has(parse(call.template).tool) for call in calls):
         return False
-    if ask.gate.whole(run):
-        return True
+    if ask.gate.whole(run):  # Once calls are being made, a long run is mostly behind the agent.
+        return not (ask.wanted.fitted and ask.request.calls and len(calls) > _CALLS_OF_A_SHORT_RUN)
     advised = any(isinstance(item, PlanItem | NextStepItem) for item in items)
     if ask.wanted.fitted and (advised or ask.request.calls):
         return False

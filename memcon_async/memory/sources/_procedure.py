@@ -1,5 +1,6 @@
 """The usual way: the next step and the plan, each only where the vote is sure of it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,6 @@ from typing import Any
 from memcon_async.records import PLAN_PREFIX, Call, Memory, Plan
 
 from .. import _tuning as tuning
-from .._table import MemoryTable
 from ..reading import named_by, parse
 from ..recall import ASK, Gate, Item, LessonItem, NextStepItem, PlanItem, sorts
 from ..text import HIDDEN, digest
@@ -22,24 +22,15 @@ _LATEST_OF_A_GOAL = 12
 
 
 class Procedure(Source):
-    def __init__(self, table: MemoryTable, state: Any = None) -> None:
-        super().__init__(table)
-        self.retired: set[int] = set(state or ())
-        """The ways whose plans the operator has retired."""
-
-    def dump(self) -> Any:
-        return sorted(self.retired)
-
     def propose(self, ask: Ask) -> Proposal:
         poll = (ask.wanted.step or ask.wanted.plan) and ask.poll
         if not (poll and ask.fits):
             return Proposal()
-        voters = [voter for voter in poll.counted if voter.way not in self.retired]
 
         def speakers(question: Question, most: int) -> list[Voter]:
             """For each leading answer, the most alike voter that gave it."""
             leading = [it for it, share in poll.ranked(question)[:most] if share >= tuning.RIVAL]
-            return [v for it in leading for v in [v for v in voters if question(v) == it][:1]]
+            return [v for it in leading for v in [v for v in poll.counted if question(v) == it][:1]]
 
         rivals = speakers(lambda voter: voter.choice, _MOST_RIVALS)
         step = speakers(lambda voter: voter.mark, 1)
@@ -74,7 +65,7 @@ class Procedure(Source):
         """The ids to read, and a function from those runs to each goal type's latest usual plan."""
         goals: dict[int, dict[int, Voter]] = defaultdict(dict)
         for voter in openings:
-            if voter.way not in self.retired and not voter.unrated:
+            if not voter.unrated:
                 goals[voter.goal or voter.way][voter.row] = voter
         records = {}
         for voters in goals.values():
@@ -113,6 +104,9 @@ class _Advice:
         def made(other: Voter) -> bool:
             return other.mark == call.mark
 
+        def chose(other: Voter) -> bool:
+            return other.choice == call.choice
+
         def made_at_once(other: Voter) -> bool:
             return made(other) and not other.speaks
 
@@ -128,7 +122,7 @@ class _Advice:
             return NextStepItem(text, None, None)
         if call.changes and doubts(poll, made_at_once, call, self.ask.task):
             return None
-        labels = self._sure(call, lambda other: other.choice == call.choice)
+        labels = self._sure(call, chose) and not doubts(poll, chose, call, self.ask.task)
         given = self._arguments(run, call, labels=bool(labels))
         text = f"{self._runs(made)} called {tool} next{given}."
         if not labels:
@@ -141,8 +135,7 @@ class _Advice:
         calls = [call for call in self.ask.gate.calls(run, voter.position) if call.worked]
         if not any(parse(call.template).call for call in calls):
             # Plain words have no next step to go by, so the whole way is given or nothing.
-            sure = poll.share(lambda other: other.way == run.way) >= tuning.SURE_OF_A_WAY
-            steps = [(call, False) for call in calls if sure]
+            steps = [(call, False) for call in calls] * self._is_the_way(run, calls)
         else:
             steps = []
             for call in calls[:_MOST_STEPS]:
@@ -157,6 +150,17 @@ class _Advice:
         wins, runs = poll.count(lambda other: other.way == run.way or marks <= other.ahead)
         task, rated = self.ask.gate.task(run), not voter.unrated
         return Plan(PLAN_PREFIX + run.id, shown, task, wins, runs - wins, rated) if shown else None
+
+    def _is_the_way(self, run: Memory, calls: list[Call]) -> bool:
+        def same(other: Voter) -> bool:
+            return other.way == run.way
+
+        if (
+            not calls
+            or self.poll.share(same) * self.poll.standing_of(run.way) < tuning.SURE_OF_A_WAY
+        ):
+            return False
+        return self.ask.labelled or not doubts(self.poll, same, calls[-1], self.ask.task)
 
     def _is_ahead(self, call: Call, mark: int) -> bool:
         return self._allowed(call) and self.ask.is_ahead(call, mark)
@@ -185,19 +189,24 @@ class _Advice:
         for argument in call.arguments:
             value = gate.value(run, call, argument, labels=labels)
             if value is not ...:
-                given.append(f'{gate.field(run, call, argument)} "{_plain(value)}"')
+                given.append(
+                    f"{gate.field(run, call, argument)} {json.dumps(value, ensure_ascii=False)}"
+                )
         return ", with " * bool(given) + " and ".join(given)
 
     def _rivals(self, rivals: list[tuple[Voter, Memory]]) -> str:
         """Where the call sorts a case, the classes that the runs chose."""
-        found = []
+        shares, found = dict(self.poll.ranked(lambda voter: voter.choice)), []
         for voter, run in rivals:
             call = _next_call(voter, run)
             if call and _sorting(call) and self._allowed(call):
                 given = self._arguments(run, call, labels=True).removeprefix(", with ")
-                wins, _ = self.poll.count(lambda other, it=voter: other.choice == it.choice)  # type: ignore[misc]
-                found += [f"{given} ({wins})"] * bool(given)
-        return f" They differed, so judge for yourself: {', '.join(found)}." if found[1:] else ""
+                runs = sum(other.choice == voter.choice for other in self.poll.counted)
+                found += [f"{given} ({runs}, {min(shares[voter.choice], 1):.0%})"] * bool(given)
+        listed = ", ".join(found)
+        return f" Judge for yourself among these, with their runs and votes: {listed}." * bool(
+            found
+        )
 
 
 def _next_call(voter: Voter, run: Memory) -> Call | None:
@@ -209,15 +218,12 @@ def _sorting(call: Call) -> bool:
     return any(sorts(parse(call.template).verb, call, argument) for argument in call.arguments)
 
 
-def _plain(value: object) -> object:
-    return value[0] if isinstance(value, list) and value else value
-
-
 def _steps(gate: Gate, run: Memory, calls: Sequence[tuple[Call, bool]]) -> tuple[str, ...]:
     """Write a plan's steps, given each call and whether its labels are sure."""
     steps: list[str] = []
     for call, labels in calls:
         action = gate.action(run, call, labels=labels)
-        if call.worked and action not in steps[-1:] and action.strip(HIDDEN):
+        repeats = action in steps[-1:] and parse(call.template).call
+        if call.worked and action.strip(HIDDEN) and not repeats:
             steps += [ASK] * (call.asked and call.changes) + [action]
     return tuple(steps)

@@ -10,9 +10,9 @@ from memcon_async.records import Call, Hit, Memory
 
 from .. import _tuning as tuning
 from .._table import MemoryTable
-from ..reading import OPENING, Spot, Walk
+from ..reading import OPENING, Spot, Walk, repeats_a_job
 from ..recall import Gate, Item, Request, Topics, topics, weight
-from ..text import lists, words
+from ..text import digest, words
 from ..vote import Places, Poll, Question, Voter, doubts
 
 _RUNS_TO_COMPARE = 6
@@ -65,7 +65,18 @@ class Ask:
 
     @cached_property
     def topics(self) -> Topics:
-        return topics(self.task).union(*map(topics, self.request.heard[1:][-3:]))
+        return frozenset().union(*self.said)
+
+    @cached_property
+    def said(self) -> list[Topics]:
+        """The topics of the task, and of each of the user's latest turns."""
+        return [topics(self.task), *map(topics, self.request.heard[1:][-3:])]
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the voters are runs of the goal type that the application gave."""
+        label = self.request.goal_type
+        return bool(label is not None and self.poll and self.poll.voters[0].goal == digest(label))
 
     @cached_property
     def has_substance(self) -> bool:
@@ -75,7 +86,7 @@ class Ask:
     @cached_property
     def decomposes(self) -> bool:
         """Whether it is to be done one object at a time."""
-        return self.wanted.decompose and _repeats_a_job(words(self.task[-400:]))
+        return self.wanted.decompose and repeats_a_job(words(self.task[-400:]))
 
     @cached_property
     def fits(self) -> bool:
@@ -84,7 +95,9 @@ class Ask:
         runs = [hit.id for hit in self.hits if hit.kind == "episode" and hit.id in table.rows]
         if (self.request.calls and self.spot.after in self.places) or self.vouched & {*runs}:
             return True
-        each = [it for it in (topics(self.task), *map(topics, self.request.heard[1:][-3:])) if it]
+        if self.labelled or (self.decomposes and self.poll and not self.poll.voters[0].ahead):
+            return True
+        each = [it for it in self.said if it]
         if self.has_substance and any(map(floor.familiar, each)):
             return True
         rows = [table.rows[id] for id in runs[:_RUNS_TO_COMPARE]]
@@ -126,7 +139,10 @@ class Ask:
         least, runs = tuning.SURE_OF_A_READ, tuning.RUNS_FOR_A_READ
         if call.changes:
             least, runs = tuning.SURE_OF_A_CHANGE, tuning.RUNS_FOR_A_CHANGE
-        chance = self.poll.sure(question) * self.poll.standing(call.choice)
+        if (chance := self.poll.sure(question)) < least:
+            return 0.0
+        choice = call.choice
+        chance *= self.poll.standing(lambda it: it.choice == choice, lambda it: it.tried == choice)
         return chance if chance >= least and self.poll.count(question)[0] >= runs else 0.0
 
     def is_ahead(self, call: Call, mark: int) -> bool:
@@ -171,12 +187,3 @@ class Source:
 
     def propose(self, ask: Ask) -> Proposal:
         raise NotImplementedError
-
-
-def _repeats_a_job(task: list[str]) -> bool:
-    """Whether it is an order to take several objects somewhere: "put two phones on the desk"."""
-    carries = not (lists.CARRYING_VERBS.isdisjoint(task) or lists.PREPOSITIONS.isdisjoint(task))
-    count = next((place for place, word in enumerate(task[:-1]) if word in lists.COUNTS), 0)
-    before = [word for word in task[:count] if word not in lists.SMALL_WORDS]
-    counts_objects = 0 < len(before) <= 2 and task[count - 1] not in lists.PREPOSITIONS
-    return carries and counts_objects and task[count + 1].isalpha() and {"i", "my"}.isdisjoint(task)

@@ -6,6 +6,7 @@ from ._columns import Lists, pack, unpack
 from ._index import TermIndex
 from ._plain import HIDDEN, hide, plain_words, tokens
 from ._terms import (
+    all_words,
     digest,
     fingerprint,
     is_plain,
@@ -23,6 +24,7 @@ __all__ = [
     "HIDDEN",
     "Lists",
     "TermIndex",
+    "all_words",
     "clip",
     "digest",
     "ends",

@@ -14,6 +14,7 @@ from ..text import lists, parts, stems
 from ._poll import Poll, Question
 
 _SMALL = frozenset(map(word_feature, stems(" ".join([*lists.SMALL_WORDS, "0"]))))
+_IDLE = _SMALL - frozenset(map(word_feature, stems(" ".join(lists.PREPOSITIONS))))
 _MOST = 0.8
 _MOST_PAIRS = 48
 
@@ -39,7 +40,7 @@ def doubts(poll: Poll, made_it: Question, call: Call, task: str) -> bool:
 def _asks_for_something_else(missing: set[int], novel: set[int]) -> bool:
     """A word that they all had has given way to another, as "off" does to "on"."""
     gone = [word for word in missing - _SMALL if word in REQUEST and word != REQUEST.start]
-    return bool(gone) and any(word in REQUEST for word in novel)
+    return bool(gone) and any(word in REQUEST for word in novel - _IDLE)
 
 
 def _is_turned_round(missing: set[int], task: str) -> bool:

@@ -136,13 +136,16 @@ class _File:
 
 class Places:
     def __init__(self, state: Any = None) -> None:
-        self._files = {after: _File(file) for after, file in state or ()}
+        files, retired = state or ((), ())
+        self._files = {after: _File(file) for after, file in files}
+        self.retired: set[int] = set(retired)
+        """The ways whose plans the operator has retired. Their runs have no vote."""
 
     def __contains__(self, after: int) -> bool:
         return after in self._files
 
     def dump(self) -> Any:
-        return [[after, file.dump()] for after, file in self._files.items()]
+        return [[[after, it.dump()] for after, it in self._files.items()], sorted(self.retired)]
 
     def add(self, row: int, run: Memory) -> None:
         for place in run.evidence.places:
@@ -161,16 +164,19 @@ class Places:
     def after(self, context: int) -> list[Voter]:
         """Every place that follows a call, oldest first."""
         file = self._files.get(context)
-        return sorted(file.voters(list(range(len(file.about))))) if file else []
+        voters = file.voters(list(range(len(file.about)))) if file else []
+        return sorted(voter for voter in voters if voter.way not in self.retired)
 
     def pool(self, spot: Spot, agent: str | None, goal_type: str | None) -> Pool | None:
         """The places most like this one: the agent's own, and of its goal type if there are any."""
         if (file := self._files.get(spot.after)) is None:
             return None
         wanted = np.ones(len(file.features), bool)
+        if self.retired:
+            wanted = ~np.isin(file.column("way"), list(self.retired))
         if agent is not None:
             agents = file.column("agent")
-            wanted = (agents == digest(agent)) | (agents == 0)
+            wanted &= (agents == digest(agent)) | (agents == 0)
         if goal_type is not None:
             same = wanted & (file.column("goal") == digest(goal_type))
             wanted = same if same.any() else wanted & (file.column("goal") == 0)

@@ -20,11 +20,13 @@ from ._places import CHANNEL_OF, Pool, Voter
 
 Question = Callable[[Voter], Any]
 
+_DEEDS: tuple[Question, ...] = (lambda it: it.tried if it.failed else it.choice, lambda it: it.way)
 _MOST_SPLITS = 2
 _FEWEST_TO_SPLIT = 8
 _SHARPNESS = 4
-_COUNTED = 0.15
+_COUNTED = 0.08
 """A voter with this share of the greatest weight is counted in the evidence that is shown."""
+_USUAL_SUCCESS = 0.7
 _PRIOR_RECORD = 4
 
 
@@ -35,15 +37,16 @@ class Poll:
         self.pool = pool
         self._kernel = _kernel(pool)
         numbers = np.flatnonzero([not voter.failed for voter in pool.voters])
-        self._side = np.ones(len(pool.voters), bool)
+        self._near = self._kernel[-1, :-1] ** _SHARPNESS
         for _ in range(_MOST_SPLITS):
             if len(numbers) < _FEWEST_TO_SPLIT or (side := _split(pool, numbers)) is None:
                 break
-            self._side &= side
+            self._near *= side
             numbers = numbers[side[numbers]]
         self._weigh(numbers)
-        if (current := self._current()) is not None:
-            self._weigh(numbers[current])
+        for deed in _DEEDS:
+            if (current := self._current(deed)) is not None:
+                self._weigh(self._numbers[current])
 
     def share(self, question: Question) -> float:
         """The part of the vote for which the answer is yes."""
@@ -67,13 +70,17 @@ class Poll:
         chance = min(chance, 1 - 0.5 / (answers.sum() + 1))
         return max(float(chance), 0.0)
 
-    def standing(self, choice: int) -> float:
-        """1 for a choice that has worked here at least as often as it has failed, and else less."""
-        near = self._kernel[-1, :-1] ** _SHARPNESS * self._side
-        near /= _noise(self.pool.voters)
-        against = near @ [voter.tried == choice for voter in self.pool.voters]
-        held = near[self._numbers] @ self._answers(lambda voter: voter.choice == choice)
-        return min(float(2 * held / (held + against)), 1.0) if against else 1.0
+    def standing(self, did_it: Question, failed_at_it: Question) -> float:
+        """1 for what has worked here at least as often as it has failed, and else less."""
+        near = self._near / _noise(self.pool.voters)
+        against = near @ [bool(failed_at_it(voter)) for voter in self.pool.voters]
+        if not against:
+            return 1.0
+        held = near[self._numbers] @ self._answers(did_it)
+        return min(float(2 * held / (held + against)), 1.0)
+
+    def standing_of(self, way: int) -> float:
+        return self.standing(lambda it: it.way == way, lambda it: it.failed and it.way == way)
 
     def count(self, question: Question) -> tuple[int, int]:
         """For how many of the runs that had a say the answer is yes, and how many had one."""
@@ -107,15 +114,21 @@ class Poll:
         self._weights = self._inverse @ self._kernel[-1, numbers]
         self._total = float(self._weights.sum())
 
-    def _current(self) -> NDArray[np.bool_] | None:
-        """Which voters to keep, if the runs have lately stopped doing what the vote leads to."""
-        leading = self.ranked(lambda voter: voter.choice)[:1]
-        answers = self._answers(lambda voter: voter.choice == leading[0][0])
-        if not answers.any() or answers[-1]:
+    def _current(self, deed: Question) -> NDArray[np.bool_] | None:
+        """Which voters to keep, if what the vote leads to has been given up, or now fails."""
+        leading = self.ranked(deed)[:1]
+        answers = self._answers(lambda voter: deed(voter) == leading[0][0])
+        if not (answers.any() and leading[0][0]):
             return None
-        since = np.flatnonzero(answers)[-1] + 1
-        missed_by_chance = np.prod(1 - self._foreseen(answers)[since:].clip(0, 0.95))
-        return answers == 0 if missed_by_chance < tuning.OVERTAKEN else None
+        last = np.flatnonzero(answers)[-1]
+        failed = [it.failed and deed(it) == leading[0][0] for it in self.pool.voters]
+        surprises = np.concatenate(
+            (
+                self._foreseen(answers)[last + 1 :].clip(0, 0.95),
+                (_USUAL_SUCCESS * self._near * failed)[self._numbers[last] + 1 :],
+            )
+        )
+        return answers == 0 if np.prod(1 - surprises) < tuning.OVERTAKEN else None
 
 
 def _noise(voters: Sequence[Voter]) -> list[float]:

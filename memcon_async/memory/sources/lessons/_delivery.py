@@ -27,6 +27,7 @@ class _Candidate(NamedTuple):
     lesson: Memory
     item: LessonItem
     topics: Topics
+    things: frozenset[Tag]
     said_at: int
     score: float
 
@@ -90,20 +91,24 @@ class Lessons(Shelf):
         if ask.searching:  # Whoever searches is to see that two lessons contradict each other.
             yield from (it.item for it in ranked[: ask.wanted.lessons])
             return
+        ranked = sorted(found, key=lambda it: tuning.AGEING * age[it.lesson.id] - it.score)
         chosen: list[_Candidate] = []
         for best in ranked:
             room = ask.wanted.lessons * _ROOM_FOR_PEOPLES_WORDS**best.item.given
-            if len(chosen) >= room or any(_same_matter(best, it) for it in chosen):
+            if len(chosen) >= room or any(_repeats(best, it) for it in chosen):
                 continue
+            # The newest word on a matter comes with whichever was chosen, and before it.
             newest = next(it for it in newest_first if it is best or _same_matter(best, it))
-            older = [it for it in newest_first if it is not newest and _same_matter(newest, it)]
-            older = [it for it in older if not _repeats(it, newest)][:1]
-            chosen.append(newest)
-            yield replace(newest.item, age="Newer: " * bool(older))
+            chosen += [newest] * (newest not in chosen)
             # Two sentences that are alike may both hold. Two values for one field cannot.
-            for it in older:
-                if not it.lesson.cue.against or it.lesson.origin != "mined":
-                    yield replace(it.item, age="Older: ", against=())
+            replaced = best.lesson.origin == "mined" and best.lesson.cue.against
+            chosen += [best] * (not (newest is best or replaced or _repeats(best, newest)))
+        for it in chosen:
+            rivals = [other for other in chosen if other is not it and _same_matter(it, other)]
+            if any(other.said_at > it.said_at for other in rivals):
+                yield replace(it.item, age="Older: ", against=())
+            else:
+                yield replace(it.item, age="Newer: " * bool(rivals))
 
     def _weigh(
         self, ask: Ask, lesson: Memory, touched: bool, called_for: bool
@@ -126,12 +131,12 @@ class Lessons(Shelf):
         )
         rare = floor.rarity(own & ask.topics) >= tuning.A_RARE_WORD
         matched = ask.searching or lesson.id in ask.vouched
-        by_words = matched or max(alike * (1 + rare), met) >= tuning.ALIKE_AMONG_FEW
+        enough = tuning.ALIKE_AS_A_NOTE if ask.has_substance else tuning.ALIKE_AMONG_FEW
+        by_words = alike * (1 + rare) >= enough or met >= tuning.ALIKE_AMONG_FEW
+        by_words = by_words or matched
         # What a tool said of one table or file is no use for work on another.
         called_for = called_for and (touched or not (cue.by == "tool" and cue.subjects))
-        if not (called_for or by_words or cue.test):
-            return None
-        if cue.test[:1] == (TABLES,) and not (called_for or by_words):
+        if not (called_for or by_words):
             return None
         times = max(len(runs), 1 + (table.copies[row] if row is not None else 0))
         given = lesson.origin in (*NOTES, "feedback", "correction") or cue.by in ("user", "agent")
@@ -140,7 +145,10 @@ class Lessons(Shelf):
         score = weight * (alike + met + tuning.A_SIGN * (signs + log(times) / 2))
         sources = tuple(table.ids[run] for run in runs) if given or cue.against else ()
         item = LessonItem(Insight(lesson.id, text), "", against, sources, given and called_for)
-        return _Candidate(lesson, item, own, -1 if row is None else self.said_at(row), score)
+        if row is None:
+            return _Candidate(lesson, item, own, frozenset(), -1, score)
+        things = frozenset(tag for tag in self._lessons[row].tags if tag[0] == "thing")
+        return _Candidate(lesson, item, own, things, self.said_at(row), score)
 
     def _worded(self, gate: Gate, lesson: Memory, ask: Ask | None) -> tuple[str, tuple[str, ...]]:
         """A lesson as its reader may see it, if it applies, and what it is against."""
@@ -253,11 +261,13 @@ def _same_matter(one: _Candidate, other: _Candidate) -> bool:
         older, newer = sorted((one, other), key=lambda it: it.said_at)
         undone = not set(newer.lesson.cue.against).isdisjoint(older.lesson.cue.wanted)
         return undone or (bool(cues[0].against) and cues[0].against == cues[1].against)
+    if one.things and other.things and one.things.isdisjoint(other.things):
+        return False
     shared = len(one.topics & other.topics)
     return shared >= max(tuning.SAME_MATTER * len(one.topics | other.topics), 2)
 
 
 def _repeats(one: _Candidate, other: _Candidate) -> bool:
-    """Whether one's words are all in the other, as when feedback was also said in the run."""
-    short, long = sorted((it.item.insight.text.casefold() for it in (one, other)), key=len)
-    return short in long
+    """Whether one quotes the other, as when feedback was also said in the run."""
+    short, long = sorted((it.item.insight.text.rstrip(".") for it in (one, other)), key=len)
+    return short == long or f'"{short}' in long

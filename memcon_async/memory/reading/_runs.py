@@ -14,6 +14,7 @@ from memcon_async.records import (
     Step,
     Turn,
 )
+from memcon_async.records.readers import own_words
 
 from ..text import clip, digest, ends, is_plain, lists, pieces, stems, tidy, without_reasoning
 from ._act import Move
@@ -57,7 +58,7 @@ def run_memory(
     """
     key = run_key(task, steps, turns, success, goal_type, user)
     steps, said = list(map(_tidied, steps)), read_turns(task, turns)
-    text = ends(tidy(task), LONGEST_TEXT - 3)
+    text = ends(tidy(own_words(task) or task), LONGEST_TEXT - 3)
     task_words = frozenset(pieces(ends(text, 600))) - lists.GLUE - lists.PREPOSITIONS
     sound = success is not False
     done = read_steps(steps, success=sound)

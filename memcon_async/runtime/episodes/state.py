@@ -14,6 +14,7 @@ from memcon_async.memory import Move, Reader, Request
 from memcon_async.records import Step, Turn, episodes, is_thought
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Chunk, Decision, EpisodeRow, LogItem, Status
+from memcon_async.records.readers import own_words
 from memcon_async.records.stored import log_json
 
 Features = Mapping[str, str | float]
@@ -24,6 +25,7 @@ _RECENT = 4
 class EpisodeState:
     def __init__(self, row: EpisodeRow) -> None:
         self.row = row
+        self._task = own_words(row.spec.task) or row.spec.task
         self.steps: list[Step] = []
         self.turns: list[Turn] = []
         self.heard: str | None = None
@@ -182,7 +184,7 @@ class EpisodeState:
     ) -> Request:
         """Return where the episode now stands, which later steps do not change."""
         spec, so_far = self.row.spec, (tuple(self.turns), tuple(self.steps))
-        return Request(spec.task, reader, query, *so_far, agent, spec.goal_type, tools, self._read)
+        return Request(self._task, reader, query, *so_far, agent, spec.goal_type, tools, self._read)
 
     def situation(
         self, goal_type: str, runs: int, has_plan: bool, request: Request, features: Features

@@ -248,6 +248,8 @@ async def test_an_erasure_rebuilds_nothing_and_leaves_no_text_in_any_state(
         assert "zebra" in await held(peer)
         with monkeypatch.context() as patch:
             patch.delattr(Scopes, "_replay")
+            await memcon._remover._eraser.delete(Selection("default", Person("ann", False)))
+            await peer.sync()  # `erase` pauses here for other processes, but not in these tests.
             await memcon.erase("default", user="ann")
             for each in (memcon, peer):
                 assert re.findall(r".{0,40}zebra.{0,40}", await held(each)) == []

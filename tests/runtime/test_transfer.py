@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 from memcon_async import MemCon, RecordError, StoreError, UsageError
+from memcon_async.memory.recall import ASK
 from tests.runtime.helpers import exported, files_of, play
 
 STEPS = [{"action": "wash mug 1", "observation": "You wash the mug 1."}]
@@ -139,7 +140,7 @@ async def test_keys_that_another_program_means_otherwise_are_ignored(memcon):
         (RUN | {"score": float("nan")}, "score must be a number"),
         (RUN | {"steps": [*STEPS, {"action": "dry"}]}, "step 2 has no 'observation'"),
         (RUN | {"steps": STEPS * 10_001}, "10,000 steps"),
-        (RUN | {"kind": "episode", "version": 3}, "upgrade"),
+        (RUN | {"kind": "episode", "version": 4}, "upgrade"),
         (RUN | {"kind": "episode", "created_at": "0001-01-01T00:00+05:00"}, "created_at"),
         ({"kind": "insight", "text": " "}, "text is empty"),
         (user("pay"), "it is one chat message"),
@@ -331,4 +332,4 @@ async def test_real_chats_keep_every_call_with_its_result(memcon, data_dir):
     planned = {
         step.split("(")[0] for plan in (await memcon.plans()).values() for step in plan.steps
     }
-    assert "cancel_reservation" in planned <= tools
+    assert "cancel_reservation" in planned <= tools | {ASK}

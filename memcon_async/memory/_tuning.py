@@ -18,7 +18,9 @@ NOISE = 0.8
 """How little one run is trusted. One identical run gives 1 / (1 + NOISE), which is not sure."""
 UNRATED_NOISE = 2.0
 """Nobody has said that an unrated run went well, so it takes two or three to match a success."""
-FAINT = 0.6
+REPUTE = 0.2
+"""A feature counts for a little more the oftener it has been seen, and for nothing if only once."""
+FAINT = 1.0
 """Features with less weight than this between them hardly tell two places apart."""
 SPLIT_MARGIN = 4.0
 """A field decides if its evidence, in nats, beats the best that chance would give by this much."""
@@ -36,8 +38,10 @@ AT_ONCE_A_READ, AT_ONCE_A_CHANGE = 0.4, 0.75
 """The share of the runs that made a call which must have made it without first talking."""
 UNVOTED = 0.5
 """What a matching run is worth if the vote is not for its way. The whole vote adds 1."""
+RIVAL_RUN = 0.5
+"""A fitted recall has room for a run only if its way has this much of the leading way's vote."""
 CLOSE = 0.6
-"""A fitted recall has no room for such a run unless it matches this nearly as well as the best."""
+"""A run that matches this nearly as well as the best need share no word of substance."""
 SURE_OF_A_WAY = 0.6
 """The share of the vote that a plan in plain words needs. The agent sees if a step fails."""
 RIVAL = 0.08

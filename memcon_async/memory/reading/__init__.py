@@ -14,6 +14,7 @@ from ._objections import bag, named_in
 from ._places import (
     ANSWER,
     ASKED_AMOUNT,
+    CALLS,
     CHANNELS,
     OPENING,
     REQUEST,
@@ -34,6 +35,7 @@ from ._values import PARTICULAR
 __all__ = [
     "ANSWER",
     "ASKED_AMOUNT",
+    "CALLS",
     "CHANNELS",
     "OPENING",
     "PARTICULAR",

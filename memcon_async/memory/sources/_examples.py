@@ -25,16 +25,17 @@ class Examples(Source):
         table, poll = self._table, ask.poll
         shares = dict(poll.ranked(lambda voter: voter.way)) if poll else {}
         best = max((hit.score for hit in ask.hits if hit.kind == "episode"), default=0.0)
+        least = tuning.RIVAL_RUN * max(shares.values(), default=0) * ask.wanted.fitted
         scores: dict[int, float] = {}
         for hit in ask.hits:
             row = table.live(hit.id)
             if row is None or table.flags[row] & INSIGHT or hit.id in ask.seen:
                 continue
             share = max(shares.get(table.way[row], 0), 0)
-            if table.flags[row] & UNRATED:  # No number of them outranks a success as alike.
-                share *= tuning.UNVOTED
             close = hit.score >= tuning.CLOSE * best or hit.id in ask.vouched
-            if close or (share >= tuning.RIVAL if ask.wanted.fitted else _is_akin(ask, row)):
+            if share >= least and (close or _is_akin(ask, row)):
+                if table.flags[row] & UNRATED:  # No number of them outranks a success as alike.
+                    share *= tuning.UNVOTED
                 standing = poll.standing_of(table.way[row]) if poll and share else 1.0
                 vote = (tuning.UNVOTED + share) * (1 + standing) / 2
                 scores[row] = hit.score * table.weight(row, ask.rng) * vote

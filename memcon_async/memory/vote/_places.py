@@ -196,7 +196,7 @@ class Places:
 def _weights(counts: NDArray[Any], asked: Any, places: int) -> NDArray[Any]:
     """A feature says nothing if every place has it, as with a greeting, or if only one does."""
     seen = np.maximum(counts + asked, 1)
-    weights: NDArray[Any] = np.sqrt(np.log((places + 2) / seen) * np.log(seen))
+    weights: NDArray[Any] = np.log((places + 2) / seen) * np.log(seen) ** tuning.REPUTE
     return weights * np.minimum(_NEARLY_ALL * (1 - counts / places), 1)  # type: ignore[no-any-return]
 
 

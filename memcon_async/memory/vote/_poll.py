@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
-from ..reading import CHANNELS
+from ..reading import CALLS, CHANNELS
 from ._places import CHANNEL_OF, Pool, Voter
 
 Question = Callable[[Voter], Any]
@@ -149,12 +149,13 @@ def _kernel(pool: Pool) -> NDArray[Any]:
 
 
 def _split(pool: Pool, numbers: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """If one feature or amount decides what is done here, say who is on the agent's side of it."""
+    """If one field or amount decides what is done here, say who is on the agent's side of it."""
     done = [pool.voters[number].choice for number in numbers]
     kinds = np.array(done)[:, None] == np.array(sorted(set(done)))
     if kinds.shape[1] < 2:
         return None
-    sides = np.column_stack([pool.has[:-1] == pool.has[-1], *_thresholds(pool.amounts, numbers)])
+    has = pool.has[:, pool.features >= CALLS.start]  # The regression finds a word that decides.
+    sides = np.column_stack([has[:-1] == has[-1], *_thresholds(pool.amounts, numbers)])
     sizes = sides[numbers].sum(0)
     sides = sides[:, (sizes > 1) & (sizes < len(numbers) - 1)]
     if not sides.size:
@@ -165,7 +166,8 @@ def _split(pool: Pool, numbers: NDArray[Any]) -> NDArray[np.bool_] | None:
     # Features that always come together, as the words of a phrase do, are one test.
     tried = len(np.unique(np.sqrt(np.arange(2, len(numbers) + 2)) @ tests))
     best = evidence.argmax()
-    return sides[:, best] if evidence[best] > np.log(tried) + tuning.SPLIT_MARGIN else None
+    by_chance = np.log(tried) + len(total) - 2  # With more choices, any split tells some apart.
+    return sides[:, best] if evidence[best] > by_chance + tuning.SPLIT_MARGIN else None
 
 
 def _thresholds(amounts: Sequence[dict[float, float]], numbers: Any) -> Iterator[NDArray[Any]]:

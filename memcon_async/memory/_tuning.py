@@ -18,6 +18,8 @@ NOISE = 0.8
 """How little one run is trusted. One identical run gives 1 / (1 + NOISE), which is not sure."""
 UNRATED_NOISE = 2.0
 """Nobody has said that an unrated run went well, so it takes two or three to match a success."""
+UNRATED_STANDING = 0.05
+"""And against a failure of the same thing, it takes twenty."""
 REPUTE = 0.2
 """A feature counts for a little more the oftener it has been seen, and for nothing if only once."""
 FAINT = 1.0

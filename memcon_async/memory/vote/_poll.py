@@ -72,11 +72,11 @@ class Poll:
 
     def standing(self, did_it: Question, failed_at_it: Question) -> float:
         """1 for what has worked here at least as often as it has failed, and else less."""
-        near = self._near / _noise(self.pool.voters)
-        against = near @ [bool(failed_at_it(voter)) for voter in self.pool.voters]
+        against = self._near @ [bool(failed_at_it(voter)) for voter in self.pool.voters]
         if not against:
             return 1.0
-        held = near[self._numbers] @ self._answers(did_it)
+        worth = np.where([voter.unrated for voter in self.voters], tuning.UNRATED_STANDING, 1)
+        held = self._near[self._numbers] * worth @ self._answers(did_it)
         return min(float(2 * held / (held + against)), 1.0)
 
     def standing_of(self, way: int) -> float:
@@ -93,6 +93,12 @@ class Poll:
         near = self._kernel[-1, self._numbers]
         order = np.argsort(near.round(3), kind="stable")[::-1]
         say = self._weights >= _COUNTED * self._weights.max(initial=0)
+        # The weight goes to a few of many that agree. Up to the first that does not, all count.
+        for n in order:
+            agrees = self.voters[n].choice == self.voters[order[0]].choice
+            if not agrees or near[n] < near[order[0]] / 2:
+                break
+            say[n] = True
         return sorted((self.voters[n] for n in order if say[n]), key=lambda voter: voter.unrated)
 
     def features_of(self, question: Question) -> NDArray[np.bool_]:
@@ -109,7 +115,9 @@ class Poll:
     def _weigh(self, numbers: NDArray[Any]) -> None:
         self._numbers = numbers
         self.voters: list[Voter] = [self.pool.voters[number] for number in numbers]
-        noise = np.diag(_noise(self.voters))
+        noise = np.diag(
+            [tuning.UNRATED_NOISE if it.unrated else tuning.NOISE for it in self.voters]
+        )
         self._inverse = np.linalg.inv(self._kernel[numbers][:, numbers] + noise)
         self._weights = self._inverse @ self._kernel[-1, numbers]
         self._total = float(self._weights.sum())
@@ -129,10 +137,6 @@ class Poll:
             )
         )
         return answers == 0 if np.prod(1 - surprises) < tuning.OVERTAKEN else None
-
-
-def _noise(voters: Sequence[Voter]) -> list[float]:
-    return [tuning.UNRATED_NOISE if it.unrated else tuning.NOISE for it in voters]
 
 
 def _kernel(pool: Pool) -> NDArray[Any]:

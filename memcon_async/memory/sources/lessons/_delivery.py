@@ -58,7 +58,7 @@ class Lessons(Shelf):
             yield CONDITION
         yield ("role", request.agent) if request.agent else ANY_ROLE
         # A young scope cannot yet say what fits it.
-        if not (ask.gate.floor.small or ask.fits or request.agent):
+        if not ((ask.gate.floor.small and not ask.searching) or ask.fits or request.agent):
             return
         yield STANDING
         notes = self._files.get(PLAIN_NOTE, {})

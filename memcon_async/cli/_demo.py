@@ -1,4 +1,4 @@
-"""`memcon demo`: a support desk learns from one customer, and helps the next."""
+"""`memcon demo`: a support desk learns from a few customers, and helps the next."""
 
 import shlex
 import shutil
@@ -13,7 +13,7 @@ import typer
 from memcon_async import MemCon, UsageError, tool_action
 from memcon_async.cli._output import console, plain, progress_bar, run, say
 from memcon_async.cli._words import counted, lift_words
-from memcon_async.evaluation.helpdesk import Ticket, scripted_model, tickets
+from memcon_async.evaluation.helpdesk import ALIKE, Ticket, scripted_model, tickets
 
 _HOLDOUT = 0.2
 
@@ -32,22 +32,23 @@ def demo(
 
 async def _demo(wanted: Path | None, tasks: int, seed: int) -> None:
     store = _claim(wanted)
-    first, second, *rest = tickets(tasks, seed)
+    # One success may be chance, so nothing is advised until several agree.
+    customers = list(tickets(tasks, seed))
+    (first, *between, helped), rest = customers[:ALIKE], customers[ALIKE:]
     console.print(
         "A made-up shop has rules that its support agent was never told. The agent is a script, "
         "not an LLM: it follows a recalled next step, and otherwise guesses."
     )
-    # A fixed action, so that what these two are shown does not depend on a draw.
+    # A fixed action, so that what the first few are shown does not depend on a draw.
     async with MemCon.open(store, policy="fixed:plan") as memcon:
         say()
         say("The first customer finds the memory empty.", "bold")
         await _serve(memcon, first, _quote)
+        for ticket in between:
+            await _serve(memcon, ticket)
         say()
-        if first.solved:
-            say("The next is helped by how that was done, and sees nothing of theirs.", "bold")
-        else:
-            say("A failure gives no next step, so the agent has to guess again.", "bold")
-        await _serve(memcon, second, _quote)
+        say(f"{len(between)} more ask for the same. The next sees nothing of theirs.", "bold")
+        await _serve(memcon, helped, _quote)
 
     async with MemCon.open(store, holdout=_HOLDOUT, seed=seed) as memcon:
         with progress_bar("Serving", len(rest)) as advance:

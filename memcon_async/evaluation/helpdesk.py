@@ -19,8 +19,10 @@ from typing import Any
 
 from memcon_async import tool_action
 
-__all__ = ["Ticket", "scripted_model", "tickets"]
+__all__ = ["ALIKE", "Ticket", "scripted_model", "tickets"]
 
+ALIKE = 8
+"""So many of the first customers want the same thing."""
 _PATIENCE = 5
 """The tool calls after which a customer gives up."""
 _NEEDS = {"refund": "open_claim", "cancel": "stop_shipment", "replace": "check_stock"}
@@ -81,10 +83,10 @@ class Ticket:
 
 
 def tickets(count: int, seed: int | str = 0, *, prefix: str = "ticket") -> Iterator[Ticket]:
-    """Yield requests from as many customers. The first two want the same thing."""
+    """Yield requests from as many customers."""
     rng = random.Random(f"{prefix} {seed}")
     for number in range(1, count + 1):
-        wanted = "refund" if number <= 2 else rng.choice(list(_NEEDS))
+        wanted = "refund" if number <= ALIKE else rng.choice(list(_NEEDS))
         item, order = rng.choice(_ITEMS), f"A{rng.randrange(1000, 10_000)}"
         name = f"{rng.choice(_GIVEN_NAMES)} {rng.choice(_FAMILY_NAMES)}"
         yield Ticket(

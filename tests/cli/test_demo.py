@@ -33,16 +33,14 @@ def test_shows_a_gain_and_leaves_a_store_beside_the_users_file(memcon, tmp_path)
     assert "Decision 0" in memcon(*explain).stdout
 
 
-def test_the_second_customer_gets_the_readmes_recall_and_nothing_of_the_firsts(
-    memcon, pytestconfig
-):
-    first, second = memcon("demo", "--tasks", "20").stdout.split("\n\n")[1:3]
+def test_a_later_customer_gets_the_readmes_recall_and_nothing_of_the_firsts(memcon, pytestconfig):
+    first, later = memcon("demo", "--tasks", "20").stdout.split("\n\n")[1:3]
     readme = (pytestconfig.rootpath / "README.md").read_text()
     quoted = set(readme.split("```text\n")[1].split("```")[0].splitlines())
-    assert quoted - {"…"} <= {line.strip() for line in second.splitlines()}
+    assert quoted - {"…"} <= {line.strip() for line in later.splitlines()}
     theirs = re.search(r"(c-\d+): .*(A\d+).*One (\w+) for (\w+) (\w+), \d+ (\w+)", first, re.S)
-    assert [value for value in theirs.groups() if value in second] == []
-    calls = [int(re.search(r"Solved after (\d+)", chat)[1]) for chat in (first, second)]
+    assert [value for value in theirs.groups() if value in later] == []
+    calls = [int(re.search(r"Solved after (\d+)", chat)[1]) for chat in (first, later)]
     assert calls[1] < calls[0]
 
 

@@ -125,12 +125,13 @@ async def test_reads_postgresql_and_keeps_its_password_off_the_page(postgres_url
     assert PASSWORD not in page
 
 
-async def test_an_inferred_goal_type_is_shown_by_an_example(path):
+async def test_an_inferred_goal_type_is_shown_with_an_example(path):
     async with MemCon.open(path) as memcon:
         await wash(memcon)
     page = await page_of(path)
+    assert "<bdi>take, rinse</bdi>" in section(page, "policy")
     for name in ("policy", "plans"):
-        assert "Like “<bdi>wash the mug</bdi>”" in section(page, name)
+        assert "<bdi>wash the mug</bdi>" in section(page, name)
 
 
 @pytest.mark.parametrize("policy", ["thompson", "ucb"])

@@ -43,10 +43,9 @@ _LEARNERS = ("thompson", "ucb")
 
 @dataclass(frozen=True, slots=True)
 class GoalType:
-    """A goal type of this scope. An inferred one's name is opaque, so `example` stands for it."""
+    """A goal type of this scope. `example` is its latest task."""
 
     name: str
-    inferred: bool
     example: str
     record: Goal
 
@@ -191,7 +190,7 @@ async def _goal_types(memcon: MemCon, goals: Mapping[str, Goal]) -> list[GoalTyp
     for name, goal in sorted(goals.items(), key=lambda item: (-item[1].episodes, item[0])):
         info = await _lookup(memcon, goal.latest_scope, goal.latest_id)
         if info and info.goal_type in (name, None):
-            shown.append(GoalType(name, info.goal_type is None, info.task, goal))
+            shown.append(GoalType(name, info.task, goal))
             if len(shown) == _GOAL_TYPES_SHOWN:
                 break
     return shown

@@ -34,6 +34,7 @@ async def reflected(tmp_path, *pairs):
 
         async with MemCon.open(tmp_path / "memory.db", reflector=complete) as memcon:
             async with memcon.episode(task) as episode:
+                await episode.observe("begin", "not yet", failed=True)  # Something to learn from.
                 await episode.observe("begin", "done")
                 await episode.finish(success=True)
             await memcon.sync()
@@ -78,7 +79,7 @@ async def test_a_restored_run_supports_its_lesson_again(start, tmp_path):
 
 async def test_consolidation_merges_insights_and_their_links(start, tmp_path):
     copies = ["Open the door before you start.", "open door, before you start"]
-    others = ["Never open the door before you start.", "Start before you open the door."]
+    others = ["Do not open the door before you start.", "Start before you open the door."]
     jobs = ["bake bread", "paint walls", "mow lawns", "iron shirts"]
     await reflected(tmp_path, *zip(jobs, copies + others, strict=True))
     async with start() as memcon:

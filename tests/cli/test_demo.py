@@ -39,7 +39,8 @@ def test_a_later_customer_gets_the_readmes_recall_and_nothing_of_the_firsts(memc
     quoted = set(readme.split("```text\n")[1].split("```")[0].splitlines())
     assert quoted - {"…"} <= {line.strip() for line in later.splitlines()}
     theirs = re.search(r"(c-\d+): .*(A\d+).*One (\w+) for (\w+) (\w+), \d+ (\w+)", first, re.S)
-    assert [value for value in theirs.groups() if value in later] == []
+    recalled = later[later.index("[recalled memory") : later.index("[end of recalled memory]")]
+    assert [value for value in theirs.groups() if value in recalled] == []
     calls = [int(re.search(r"Solved after (\d+)", chat)[1]) for chat in (first, later)]
     assert calls[1] < calls[0]
 

@@ -7,7 +7,7 @@ import pytest
 
 from memcon_async import MemCon
 from tests.cli.store_helpers import cli, cli_json
-from tests.runtime.helpers import exported
+from tests.runtime.helpers import ask, exported
 
 LOGS = Path(__file__).parent.parent / "records" / "logs"
 CHATS = LOGS / "openai_chat.jsonl"
@@ -217,9 +217,8 @@ async def test_a_log_that_is_newest_first_teaches_the_newer_way(path):
 
     await cli("import", path, "-", input=json.dumps([run(day) for day in range(28, 0, -1)]))
     assert [int(run["created_at"][8:10]) for run in await runs(path)] == list(range(1, 29))
-    async with MemCon.open(path) as memcon:
-        [plan] = (await memcon.plans()).values()
-    assert "drone" in plan.steps[0]
+    async with MemCon.open(path, policy="fixed:plan") as memcon:
+        assert (await ask(memcon, "deliver the parcel")).plan.steps == ("ship by drone",)
 
 
 async def test_replay_reads_the_same_files(table):

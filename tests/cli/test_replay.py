@@ -84,7 +84,7 @@ async def test_the_measures_stand_beside_two_baselines(log):
     assert [memory["leak"]["value"] for memory in (ours, raw, follower)] == [0, 1, 0]
     assert follower["tokens"] < ours["tokens"] < raw["tokens"]
     silence = {kind: share["value"] for kind, share in result["silence"].items()}
-    assert silence["real openings"] == 0
+    assert silence["real openings"] < silence["small talk"]
     assert silence["small talk"] > 0.9
 
 

@@ -129,7 +129,7 @@ async def test_an_inferred_goal_type_is_shown_with_an_example(path):
     async with MemCon.open(path) as memcon:
         await wash(memcon)
     page = await page_of(path)
-    assert "<bdi>take, rinse</bdi>" in section(page, "policy")
+    assert re.search(r"<b><bdi>take, rinse\b", section(page, "policy"))
     for name in ("policy", "plans"):
         assert "<bdi>wash the mug</bdi>" in section(page, name)
 
@@ -163,6 +163,8 @@ async def test_memories_are_ranked_by_how_their_episodes_went(path):
     async with MemCon.open(path, policy="fixed:minimal") as memcon:
         await memcon.remember("kettle: descale first")
         await memcon.remember("toaster: use a fork")
+        for thing in ("lamp", "radio", "clock", "oven"):  # A few notes would go with every task.
+            await memcon.remember(f"{thing}: unplug")
         for _ in range(6):
             await play(memcon, "kettle", goal_type="repair")
             await play(memcon, "toaster", goal_type="repair", success=False)

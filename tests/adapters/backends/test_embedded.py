@@ -50,7 +50,7 @@ async def test_a_second_process_is_refused_until_the_first_is_killed(tmp_path, p
             stored = {record["text"] async for record in memcon.export()}
             assert len(stored) >= 10
             for text in stored:
-                assert text in await lessons(memcon, text)
+                assert text in await lessons(memcon, text, insight_k=len(stored))
 
 
 @pytest.mark.parametrize(("make", "file"), [(vector, "vectors.db"), (GraphBackend, "graph.lbug")])

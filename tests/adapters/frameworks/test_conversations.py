@@ -63,12 +63,14 @@ async def test_a_chat_whose_first_call_fails_is_still_one_episode(memcon, make_r
 
 @pytest.fixture
 async def airline(path):
-    """A store whose recalls suggest the next call, with the booking that the episode has named."""
+    """A store whose recalls hold a note on the booking that the episode has named."""
     async with MemCon.open(path, policy="fixed:plan") as memcon:
         for user in "ABC":
             async with memcon.episode(f"{CANCEL} {user}7X2", scope="air", user=user) as episode:
                 await episode.observe(tool_action("look", {"key": f"{user}7X2"}), "ok")
                 await episode.finish(success=True)
+        for booking in ("K9P4", *(f"{letter}5M8" for letter in "DEFGH")):
+            await memcon.remember(f"`{booking}` is a group fare.", scope="air")
         yield memcon
 
 

@@ -22,7 +22,8 @@ class Examples(Source):
     def propose(self, ask: Ask) -> Proposal:
         if not (ask.wanted.runs and (ask.searching or ask.fits)):
             return Proposal()
-        table, poll = self._table, ask.poll
+        # A search is for the best match, however unusual its way was.
+        table, poll = self._table, None if ask.searching else ask.poll
         shares = dict(poll.ranked(lambda voter: voter.way)) if poll else {}
         best = max((hit.score for hit in ask.hits if hit.kind == "episode"), default=0.0)
         least = tuning.RIVAL_RUN * max(shares.values(), default=0) * ask.wanted.fitted

@@ -102,6 +102,8 @@ class Ask:
             return True
         rows = [table.rows[id] for id in runs[:_RUNS_TO_COMPARE]]
         rows += [voter.row for voter in (self.poll.counted if self.poll else [])[:_RUNS_TO_COMPARE]]
+        # A "yes, please" in common does not make two conversations alike.
+        each = [it for it in each if it == topics(self.task) or weight(it) >= tuning.SUBSTANCE]
         return any(floor.covers(rows, asked) for asked in each if floor.small or self.has_substance)
 
     @cached_property

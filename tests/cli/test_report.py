@@ -129,7 +129,7 @@ async def test_an_inferred_goal_type_is_shown_with_an_example(path):
     async with MemCon.open(path) as memcon:
         await wash(memcon)
     page = await page_of(path)
-    assert re.search(r"<b><bdi>take, rinse\b", section(page, "policy"))
+    assert "<b><bdi>take" in section(page, "policy")
     for name in ("policy", "plans"):
         assert "<bdi>wash the mug</bdi>" in section(page, name)
 

@@ -78,10 +78,14 @@ AGEING = 0.02
 """What each newer lesson takes from it."""
 SAME_MATTER = 0.5
 """Two lessons that have this share of their words in common may contradict each other."""
+POSSIBLE_LESSONS = 3
+"""Where nobody can say which tool or table is next, the likeliest lessons fill up to so many."""
 FEW_NOTES = 5
 """While a scope has no more notes than this, each goes with every task that fits the scope."""
 CHANCE = 0.002
 """A condition must be this unlikely by chance, after allowing for all that were tried. It is tested
 again at each failure, so this is far below the one scope in twenty that may get a false one."""
+CHANCE_ALONE = 0.03
+"""And this unlikely by the failures alone, since agents may choose a rival by habit."""
 IGNORED, IGNORED_SHARE = 8, 0.75
 """A lesson is archived once its mistake has come this often, in this share of its episodes."""

@@ -31,6 +31,7 @@ class Call(NamedTuple):
         mark: A digest of what it did, or 0 if it is no step of a plan.
         choice: The same with the labels that the agent chose.
         changes: It does more than look, or lead up to the next step.
+        subjects: The tables and files that it worked on.
     """
 
     template: str
@@ -43,6 +44,7 @@ class Call(NamedTuple):
     mark: int = 0
     choice: int = 0
     changes: bool = False
+    subjects: tuple[str, ...] = ()
 
     @property
     def worked(self) -> bool:

@@ -52,7 +52,7 @@ OBJECTS: dict[type, str] = {
 ARRAYS: dict[type, str] = {
     Step: "action observation agent failed",
     Turn: "role text step agent",
-    Call: "template arguments command agent refusal asked redone mark choice changes",
+    Call: "template arguments command agent refusal asked redone mark choice changes subjects",
     Argument: "name value source outline",
     Cue: "agent tool verb subjects values witnesses matter test shared against wanted by",
     Evidence: "places cases corrections corrected refused",
@@ -358,7 +358,10 @@ def memory_from(id: str, scope: str, summary: str) -> Memory:
     data["steps"], data["sources"] = steps_from(data["steps"]), tuple(data["sources"])
     data["turns"] = tuple(map(Turn._make, data["turns"]))
     data["calls"] = tuple(
-        [Call(it[0], tuple(map(Argument._make, it[1])), *it[2:]) for it in data["calls"]]
+        [
+            Call._make([it[0], tuple(map(Argument._make, it[1])), *it[2:-1], tuple(it[-1])])
+            for it in data["calls"]
+        ]
     )
     data["cue"] = Cue(*tuples(data["cue"]))
     if "evidence" in data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Protocol
 
 from memcon_async.records import Step, Turn, is_thought
@@ -14,6 +15,7 @@ from ._replies import is_error
 _FIRST_STEPS = 40
 _LAST_STEPS = 160
 _MOST_CHANGES = 1000
+_LONGEST_NOTICE = 300
 _MOST_TURNS = 200
 _LONGEST_TURN = 8000
 _OUR_TOOLS = frozenset("recall observe finish feedback".split())
@@ -78,6 +80,9 @@ def read_steps(steps: Sequence[Step], *, success: bool) -> list[Move]:
     moves = [read_step(*pair) for pair in acted]
     if success and moves and not moves[-1].act.call:
         moves[-1].refused = moves[-1].step.failed
+    for move, retry in pairwise(moves):
+        if not move.refused and _was_told_otherwise(move, retry):
+            move.refused = move.erred = True
     _games.annotate(moves, success=success)
     worked: set[str] = set()
     for move in reversed(moves):
@@ -87,6 +92,22 @@ def read_steps(steps: Sequence[Step], *, success: bool) -> list[Move]:
             move.void = True
         move.erred = move.erred or (move.void and not move.act.call)
     return moves
+
+
+def _was_told_otherwise(move: Move, retry: Move) -> bool:
+    """A refusal in any words: a change is at once made again, with a value that its reply named."""
+    old, new, reply = move.act, retry.act, move.reply
+    if old.kind != "call" or old.reads or old.verb != new.verb or len(reply) > _LONGEST_NOTICE:
+        return False
+    added = [thing for thing in new.things if thing not in old.things]
+    kept = not set(old.things).isdisjoint(new.things)
+    told = len(added) == 1 and added[0] in reply and reply != retry.reply
+    # A record that holds the new value has made it, as when a folder is created inside the last.
+    return kept and told and not (reply[:1] in "{[" or _same_start(reply, retry.reply))
+
+
+def _same_start(one: str, other: str) -> bool:
+    return one.split()[:1] == other.split()[:1]
 
 
 def read_turns(task: str, turns: Sequence[Turn]) -> list[Move]:

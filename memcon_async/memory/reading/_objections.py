@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from memcon_async.records import Correction
 
-from ..text import clip, lists, mentions, negates, parts, pieces, sentences, stems
+from ..text import clip, lists, mentions, negates, parts, pieces, sentences, stems, tokens
 from ._act import Move
 from ._calls import field_name, leaves, split
 from ._keys import insight_key
@@ -33,7 +33,7 @@ _REWRITTEN = 0.5
 _BARELY_REWRITTEN = 0.6
 """The same where no word of the objection shows in the change."""
 _QUESTION = re.compile("[?\uff1f\u061f]")
-_ID = re.compile(r"\d{4}|\d[A-Z]|[A-Za-z_]\d\d|@")
+_ID = re.compile(r"(?<!\d[/.-])\b\d{4,}\b(?![/.-]\d)|\d[A-Z]|[A-Za-z_]\d\d|@")
 _TOKEN = re.compile(r"[\w@](?:[\w@./-]*\w)?")
 
 
@@ -134,7 +134,9 @@ class _Objection:
         self._negates = negates(self._text[:2000])
         last = before[0]
         self._answers = said.by_user and last.spoken and bool(_QUESTION.search(last.step.action))
-        self._asks = bool(_QUESTION.search(self._text.rstrip()[-1:])) and not self._negates
+        only_asks = all(map(_QUESTION.search, sentences(self._text[:2000])))
+        ends_asking = dialogue and bool(_QUESTION.search(self._text.rstrip()[-1:]))
+        self._asks = (only_asks or ends_asking) and not self._negates
 
     @cached_property
     def _words(self) -> frozenset[str]:
@@ -156,8 +158,10 @@ class _Objection:
         """The change to a call that came from the objection, unless it looks like a new job."""
         found = changes(old, new)
         supplied = bag("\n".join([self._given, *[m.reply for m in self._before if m is not old]]))
+        found = [_as_addition(change, supplied) for change in found]
+        structure = _TOKEN.findall(" ".join(outline for _, outline in old.act.outlines))
         for _, wrong, _ in found:
-            things = [it for it in wrong if it.lower() not in old.act.subjects]
+            things = [it for it in wrong if it not in structure]
             theirs = [it for it in things if PARTICULAR.fullmatch(it) or bag(it) <= supplied]
             # Another id, date or amount in its place is the next case, or a change of mind.
             if self._said.by_user and wrong and len(theirs) == len(wrong):
@@ -199,14 +203,14 @@ class _Objection:
         for old in drafts:
             new = next((m for m in after if m.spoken and m.step.agent == old.step.agent), None)
             if new and not old.redone and self._is_rewritten(old.step.action, new.step.action):
-                return old, new, Change("", (), ())
+                return old, new, _edit(old.step.action, new.step.action)
         return None
 
     def _is_a_remark(self) -> bool:
         """Most of what a user says is about their own case: it is long, asks, or holds an id."""
         text = self._text
-        own_case = len(text) > _LONGEST_WORDS or _QUESTION.search(text) or _ID.search(text)
-        return not (own_case or self._answers)
+        asks = self._in_a_dialogue and _QUESTION.search(text)
+        return not (len(text) > _LONGEST_WORDS or asks or _ID.search(text) or self._answers)
 
     def _is_terse(self, *, taken_up: bool) -> bool:
         """Each sign that it lays down a rule lets it be a little longer."""
@@ -230,7 +234,7 @@ class _Objection:
         if self._in_a_dialogue and not (close and self._is_terse(taken_up=bool(taken_up))):
             return False
         # A draft for another place or date is a change of mind.
-        replaced = (was - now) & bag(" ".join(particulars(self._given)))
+        replaced = (was - now - self._words) & bag(self._given) & bag(" ".join(particulars(draft)))
         return not (replaced and (now - was) & bag(" ".join(particulars(self._text))))
 
     def as_correction(self, old: Move, new: Move, change: Change) -> Correction:
@@ -241,7 +245,8 @@ class _Objection:
         start = self._text.index(point) if len(self._text) > _LONGEST_WORDS else 0
         words = clip(self._text[start:].strip(), _LONGEST_WORDS)
         wrong, right = change.wrong[:_MOST_CHANGED], change.right[:_MOST_CHANGED]
-        matter = " ".join([change.field, *sorted(right or wrong)]) if old.act.call else _gist(point)
+        tables = tuple(dict.fromkeys(old.act.subjects + new.act.subjects)) * bool(new.act.outlines)
+        matter = " ".join([change.field, *sorted(right or wrong), *tables]).strip() or _gist(point)
         redone = _arguments(new).get(change.field, "")
         return Correction(
             key=insight_key(f"{old.act.verb or old.step.agent}: {matter}"),
@@ -253,13 +258,34 @@ class _Objection:
             field=change.field,
             wrong=tuple(clip(it, _LONGEST_VALUE) for it in wrong),
             right=right,
-            subjects=tuple(dict.fromkeys([*old.act.subjects, *new.act.subjects])),
+            subjects=tables,
             taken=True,
-            summary=clip(point.strip(), _LONGEST_WORDS),
+            summary=clip(point.strip(), _LONGEST_WORDS) * (not (right or wrong)),
             command=clip(redone, _LONGEST_WORDS)
             if new.act.outlines or new.act.kind == "shell"
             else "",
         )
+
+
+def _as_addition(change: Change, supplied: frozenset[str]) -> Change:
+    """A prefix or the like that was put on the user's own value does not replace it."""
+    field, wrong, right = change
+    if len(wrong) == len(right) == 1 and wrong[0] in right[0] and bag(wrong[0]) <= supplied:
+        added = right[0].replace(wrong[0], "")
+        return Change(field, (), (added,)) if added[-1:] in "/:-" else change
+    return change
+
+
+def _edit(draft: str, again: str) -> Change:
+    """The few words by which a draft changed, if they are few. Of a number, its form counts."""
+    was, now = (dict.fromkeys(map(_form, tokens(text))) for text in (draft, again))
+    wrong, right = [it for it in was if it not in now], [it for it in now if it not in was]
+    few = max(len(wrong), len(right)) <= _MOST_CHANGED and max(map(len, ["", *wrong, *right])) < 30
+    return Change("", tuple(wrong), tuple(right)) if few and right else Change("", (), ())
+
+
+def _form(token: str) -> str:
+    return "#" if token.replace(".", "").isdigit() else re.sub(r"\d", "#", token)
 
 
 def _gist(sentence: str) -> str:

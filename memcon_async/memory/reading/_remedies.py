@@ -87,7 +87,7 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
         field=field,
         wrong=wrong,
         right=right,
-        subjects=move.act.subjects,
+        subjects=move.act.subjects * bool(move.act.outlines),
         taken=field == TABLES or (move.act.call and 2 * len(taken) >= len(new) > 0) or remedy.akin,
         summary=summary,
         did=did,

@@ -115,7 +115,9 @@ def _way(calls: dict[Move, Call]) -> tuple[int, str]:
     """The run's signature, which is the changes that it made, and a name that holds no value."""
     worked = {move: call for move, call in calls.items() if call.worked}
     deeds = {move: call for move, call in worked.items() if call.changes} or worked
-    way = digest(*sorted({call.choice for call in deeds.values()}))
+    # Two commands or queries are seldom the same to the letter.
+    exact = {move for move in deeds if move.act.kind == "call" and not move.act.outlines}
+    way = digest(*sorted({it.choice if move in exact else it.mark for move, it in deeds.items()}))
     names = [move.act.tool for move in deeds if move.act.call]
     if names or not deeds:
         return way, ", ".join(sorted(set(names))[:_MOST_NAMED_DEEDS]) or "talk"

@@ -1,7 +1,8 @@
 """A run's trail: its steps in order, each with its marks and with where its arguments came from.
 
 A step's *mark* is a digest of what it did, which the same step has in any run. Its *choice* also
-covers the labels that the agent chose, such as a queue or a reason.
+covers the labels that the agent chose, such as a queue or a reason, and the whole of a command or
+the outline of a query.
 """
 
 from collections import Counter
@@ -57,7 +58,7 @@ def trail(task: str, moves: list[Move], task_words: frozenset[str]) -> dict[Move
         elif call := act.call and split(step.action):
             given, command = list(call[1].items())[:_MOST_ARGUMENTS], ""
             arguments = [_argument(name, value, act, heard, results) for name, value in given]
-            results.append((act.verb, step.observation[:20_000].lower()))
+            results += [(act.verb, step.observation[:20_000].lower())] * (not move.refused)
         mark = digest(act.operation) if act.call else text_marks.get(move, 0)
         calls[move] = Call(
             template=act.template,
@@ -68,7 +69,9 @@ def trail(task: str, moves: list[Move], task_words: frozenset[str]) -> dict[Move
             asked=asked,
             redone=move.redone,
             mark=mark,
-            choice=digest(mark, *_labels(act, arguments)) if mark else 0,
+            choice=digest(mark, *_labels(act, arguments), *[command] * (act.kind == "shell"))
+            * bool(mark),
+            subjects=act.subjects,
             changes=not (act.reads if act.call else mark & 1),
         )
         spoke = asked = False
@@ -92,12 +95,13 @@ def is_label(argument: Argument) -> bool:
 
 def named_by(call: Call) -> list[str]:
     """A call's tool or program, and each of its values and of the words of its queries."""
-    texts = [it.outline or str(it.value) for it in call.arguments] + [call.command]
+    texts = [f"{it.value} {it.outline}".strip() for it in call.arguments] + [call.command]
     return [parse(call.template).verb, *texts, *tokens(" ".join(texts))]
 
 
 def _labels(act: Act, arguments: Sequence[Argument]) -> list[str]:
-    return [it.value for it in arguments if is_label(it) and not (it.source and act.reads)]
+    labels = [it.value for it in arguments if is_label(it) and not (it.source and act.reads)]
+    return labels + [it.outline for it in arguments if it.outline]
 
 
 def _text_marks(moves: list[Move], task_words: frozenset[str]) -> dict[Move, int]:

@@ -3,13 +3,14 @@
 from ._budget import estimate_tokens, render, rule_tokens
 from ._floor import Floor, Topics, topics, weight
 from ._gate import ASK, Gate
-from ._items import HintItem, Item, LessonItem, NextStepItem, PlanItem, RuleItem, RunItem
-from ._privacy import Shared, sorts
+from ._items import Caution, HintItem, Item, LessonItem, NextStepItem, PlanItem, RuleItem, RunItem
+from ._privacy import Shared, is_sorting
 from ._request import Reader, Request
 from ._transcript import transcript
 
 __all__ = [
     "ASK",
+    "Caution",
     "Floor",
     "Gate",
     "HintItem",
@@ -24,9 +25,9 @@ __all__ = [
     "Shared",
     "Topics",
     "estimate_tokens",
+    "is_sorting",
     "render",
     "rule_tokens",
-    "sorts",
     "topics",
     "transcript",
     "weight",

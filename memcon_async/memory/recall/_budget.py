@@ -35,7 +35,7 @@ def render(
         size: If set, all but the pinned rules are to fit in this. The best run then comes last, as
             a small model tends to copy what it read last.
     """
-    ranked = sorted(map(quoted, items), key=lambda item: item.rank)
+    ranked = sorted((quoted(item) for item in items if item.lines()), key=lambda item: item.rank)
     ruled = {item.insight.text for item in ranked if isinstance(item, RuleItem)}
     ranked = [it for it in ranked if type(it) is not LessonItem or it.insight.text not in ruled]
     if shown:

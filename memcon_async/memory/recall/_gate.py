@@ -96,7 +96,7 @@ class Gate:
             return call.template if self.whole(run) else self.shared.words(call.command)
         if act.kind == "shell":
             tool, given = split(call.template) or ("", {})
-            return tool_action(tool, dict.fromkeys(given, self.command(run, call)))
+            return tool_action(tool, dict.fromkeys(given, self.command(run, call, labels=labels)))
         given = {}
         for argument in call.arguments:
             name = self.field(run, call, argument)
@@ -108,8 +108,8 @@ class Gate:
             given[name] = f"[{whence or role(name)}]" if value is ... else value
         return spelled(call.template, act.verb, given)
 
-    def command(self, run: Memory, call: Call) -> str:
-        command = call.command if self.whole(run) else command_in(call.template)
+    def command(self, run: Memory, call: Call, *, labels: bool) -> str:
+        command = call.command if labels and self.whole(run) else command_in(call.template)
         first, _, more = command.strip().partition("\n")
         return clip(first + " …" * bool(more), _LONGEST_COMMAND)
 
@@ -121,7 +121,10 @@ class Gate:
         """What to show of an argument, or `...`. A model would copy old ids and amounts."""
         tool, value, whole = parse(call.template).verb, argument.value, self.whole(run)
         if argument.outline:
-            return argument.outline if whole else self.shared.outline(argument.outline)
+            outline = argument.outline
+            if not labels and call.subjects and " " in outline:
+                outline = f"{outline.split()[0]} … {', '.join(call.subjects)} …"
+            return outline if whole else self.shared.outline(outline)
         # A class is no copy merely because its words were said, as "exchange_rate" often is.
         if not labels or (argument.source and not sorts(tool, call, argument)):
             return ...

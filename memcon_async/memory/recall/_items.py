@@ -10,9 +10,9 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
-from memcon_async.records import Experience, Insight, Plan, Step, Turn
+from memcon_async.records import Call, Cue, Experience, Insight, Plan, Step, Turn
 
-from ..reading import fewer
+from ..reading import fewer, named_by
 from ..text import clip, excerpt
 
 T = TypeVar("T")
@@ -43,7 +43,12 @@ def quoted(value: T) -> T:
         it = getattr(it, "_make", tuple)(map(quoted, it))
     elif is_dataclass(it) and not isinstance(it, type):
         it = replace(
-            it, **{f.name: quoted(getattr(it, f.name)) for f in fields(it) if f.name != "id"}
+            it,
+            **{
+                f.name: quoted(getattr(it, f.name))
+                for f in fields(it)
+                if f.name not in ("id", "cue")
+            },
         )
     return it  # type: ignore[no-any-return]
 
@@ -66,6 +71,10 @@ class Item:
         """What it adds to the `Recall`. A tuple is appended to the field's."""
         return {}
 
+    def objects_to(self, call: Call) -> bool:
+        """Whether later items must keep from advising a call."""
+        return False
+
     def shorter(self) -> Iterator["Item"]:
         """Ever shorter forms that lose only detail."""
         return iter(())
@@ -86,9 +95,10 @@ class LessonItem(Item):
 
     Attributes:
         age: Says which is the newer, where two lessons are on one matter.
-        against: The tools and values that it objects to, which nothing else may then advise.
+        cue: Says which calls it objects to.
         sources: The runs that would only repeat it.
         given: A person gave it, so it may take more room than the action has.
+        said_at: How many memories the scope had when it was last said.
     """
 
     rank = 1
@@ -96,15 +106,23 @@ class LessonItem(Item):
 
     insight: Insight
     age: str = ""
-    against: tuple[str, ...] = ()
+    cue: Cue = Cue()  # noqa: RUF009
     sources: tuple[str, ...] = ()
     given: bool = False
+    said_at: int = -1
 
     def lines(self) -> list[str]:
         return [f"- {self.age}{self.insight.text}"]
 
     def fields(self) -> dict[str, Any]:
         return {"insights": (self.insight,)}
+
+    def objects_to(self, call: Call) -> bool:
+        """The call has what was taken out of a corrected one, or lacks what was put in."""
+        cue, named = self.cue, named_by(call)
+        alike = cue.verb == named[0] and (not cue.subjects or {*cue.subjects} & {*call.subjects})
+        lacks = alike and not all(value in "\n".join(named) for value in cue.wanted)
+        return bool(lacks) or not set(cue.against).isdisjoint(named)
 
     def is_in(self, shown: str) -> bool:
         return f" {self.insight.text}\n" in shown or super().is_in(shown)
@@ -123,6 +141,19 @@ class RuleItem(LessonItem):
 
     def cut(self) -> Iterator[Item]:
         return iter(())
+
+
+@dataclass(frozen=True)
+class Caution(Item):
+    """Says nothing, and keeps a tool from being advised."""
+
+    tool: str
+
+    def lines(self) -> list[str]:
+        return []
+
+    def objects_to(self, call: Call) -> bool:
+        return named_by(call)[0] == self.tool
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,10 @@ def sorts(tool: str, call: Call, argument: Argument) -> bool:
     return by_tool or not lists.CLASS_FIELDS.isdisjoint(parts(argument.name)[-1:])
 
 
+def is_sorting(call: Call) -> bool:
+    return any(sorts(parse(call.template).verb, call, argument) for argument in call.arguments)
+
+
 def _uses(run: Memory) -> Iterator[int]:
     """The digest of all that might prove to be shared."""
     values = {str(a.value).lower() for call in run.calls for a in call.arguments}

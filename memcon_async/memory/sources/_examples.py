@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from memcon_async.records import Memory
+from memcon_async.records import Call, Memory
 
 from .. import _tuning as tuning
 from .._table import FAILURE, INSIGHT, UNRATED
-from ..reading import named_by, parse
-from ..recall import Item, LessonItem, NextStepItem, PlanItem, RunItem, weight
+from ..reading import parse
+from ..recall import Item, LessonItem, NextStepItem, PlanItem, RunItem, is_sorting, weight
 from ._source import Ask, Proposal, Source
 
 _SPARE = 2
@@ -56,11 +56,10 @@ class Examples(Source):
     ) -> Iterator[Item]:
         lessons = [item for item in items if isinstance(item, LessonItem)]
         repeats = {id for lesson in lessons for id in lesson.sources}
-        against = {it for lesson in lessons for it in lesson.against}
         runs = [known[id] for id in ids if id in known and id not in repeats]
         shown: list[RunItem] = []
         for run in runs:
-            if ask.searching or (_is_current(run, against) and _is_safe(ask, run, items)):
+            if ask.searching or (_is_current(ask, run, items) and _is_safe(ask, run, items)):
                 item = RunItem(ask.gate.experience(run))
                 said = item.run.steps or item.run.turns or (item.run.task and not run.team)
                 if said and item.lines() not in [other.lines() for other in shown]:
@@ -81,10 +80,20 @@ def _is_akin(ask: Ask, row: int) -> bool:
     )
 
 
-def _is_current(run: Memory, against: set[str]) -> bool:
-    """A success that did what a lesson now objects to would argue with it."""
-    used = (name for call in run.calls if call.worked for name in named_by(call))
-    return run.success is False or against.isdisjoint(used)
+def _is_current(ask: Ask, run: Memory, items: Sequence[Item]) -> bool:
+    """A success that did what a lesson objects to, or is older than one given, argues with it."""
+    given = [item.said_at for item in items if isinstance(item, LessonItem) and item.given]
+    if not run.calls and ask.gate.table.rows.get(run.id, 0) < max(given, default=0):
+        return False
+    calls = [call for call in run.calls if call.refusal is None and run.success is not False]
+    return not any(item.objects_to(call) for item in items for call in calls)
+
+
+def _adds_to_advice(ask: Ask, run: Memory, calls: list[Call]) -> bool:
+    """A run says more than its tools' names if it sorted a case, wrote code, or is one's own."""
+    reader = ask.request.reader
+    written = any(call.command or any(it.outline for it in call.arguments) for call in calls)
+    return written or any(map(is_sorting, calls)) or reader.default_user != run.user == reader.user
 
 
 def _is_safe(ask: Ask, run: Memory, items: Sequence[Item]) -> bool:
@@ -96,9 +105,13 @@ def _is_safe(ask: Ask, run: Memory, items: Sequence[Item]) -> bool:
     calls = ask.gate.calls(run)
     if not all(ask.request.has(parse(call.template).tool) for call in calls):
         return False
-    if ask.gate.whole(run):  # Once calls are being made, a long run is mostly behind the agent.
-        return not (ask.wanted.fitted and ask.request.calls and len(calls) > _CALLS_OF_A_SHORT_RUN)
     advised = any(isinstance(item, PlanItem | NextStepItem) for item in items)
+    if ask.gate.whole(run):
+        # Once calls are being made, a long run is mostly behind the agent.
+        so_far = len(ask.request.calls)
+        behind = so_far and not so_far < len(calls) <= _CALLS_OF_A_SHORT_RUN
+        idle = behind or (advised and not _adds_to_advice(ask, run, calls))
+        return not (ask.wanted.fitted and idle)
     if ask.wanted.fitted and (advised or ask.request.calls):
         return False
     made = [call for call in calls if call.worked and parse(call.template).call]

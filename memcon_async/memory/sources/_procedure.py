@@ -10,8 +10,8 @@ from typing import Any
 from memcon_async.records import PLAN_PREFIX, Call, Memory, Plan
 
 from .. import _tuning as tuning
-from ..reading import named_by, parse
-from ..recall import ASK, Gate, Item, LessonItem, NextStepItem, PlanItem, sorts
+from ..reading import parse
+from ..recall import ASK, Gate, Item, NextStepItem, PlanItem, is_sorting
 from ..text import HIDDEN, digest
 from ..vote import Poll, Question, Voter, doubts
 from ._source import Ask, Proposal, Source
@@ -49,8 +49,7 @@ class Procedure(Source):
         items: Sequence[Item],
     ) -> Iterator[Item]:
         ids = self._table.ids
-        against = {it for item in items if isinstance(item, LessonItem) for it in item.against}
-        advice = _Advice(ask, poll, against)
+        advice = _Advice(ask, poll, list(items))
         rivals = [(voter, known[ids[voter.row]]) for voter in step if ids[voter.row] in known]
         next_step = advice.next_step(rivals) if rivals and ask.wanted.step else None
         if next_step:
@@ -89,11 +88,11 @@ class Procedure(Source):
 
 @dataclass(frozen=True)
 class _Advice:
-    """What a poll is sure of. Nothing is advised that a lesson in the recall is `against`."""
+    """What a poll is sure of. Nothing is advised that one of the earlier `items` objects to."""
 
     ask: Ask
     poll: Poll
-    against: set[str]
+    items: list[Item]
 
     def next_step(self, rivals: list[tuple[Voter, Memory]]) -> NextStepItem | None:
         voter, run = rivals[0]
@@ -143,7 +142,7 @@ class _Advice:
                     steps.append((call, self._is_ahead(call, call.choice)))
                 elif call.changes:
                     return None  # The reads that lead up to a change are no plan without it.
-            if any(_sorting(call) and not labels for call, labels in steps):
+            if any(is_sorting(call) and not labels for call, labels in steps):
                 return None
         shown = _steps(self.ask.gate, run, steps)
         marks = {call.mark for call, _ in steps}
@@ -174,17 +173,17 @@ class _Advice:
         last = request.calls[-1:]
         refused = any(move.refused and digest(move.act.operation) == call.mark for move in last)
         has = request.has(parse(call.template).tool)
-        return has and self.against.isdisjoint(named_by(call)) and not refused
+        return has and not (refused or any(item.objects_to(call) for item in self.items))
 
     def _runs(self, question: Question) -> str:
         wins, runs = self.poll.count(question)
         rated = not any(voter.unrated for voter in self.poll.counted)
-        return f"{wins} of {runs} similar {'successes' if rated else 'runs, some of them unrated,'}"
+        return f"{wins} of {runs} similar {'successes' if rated else 'runs (some unrated)'}"
 
     def _arguments(self, run: Memory, call: Call, *, labels: bool) -> str:
         gate = self.ask.gate
         if parse(call.template).kind == "shell":
-            return f", with `{gate.command(run, call)}`"
+            return f", with `{gate.command(run, call, labels=labels)}`"
         given = []
         for argument in call.arguments:
             value = gate.value(run, call, argument, labels=labels)
@@ -199,7 +198,7 @@ class _Advice:
         shares, found = dict(self.poll.ranked(lambda voter: voter.choice)), []
         for voter, run in rivals:
             call = _next_call(voter, run)
-            if call and _sorting(call) and self._allowed(call):
+            if call and is_sorting(call) and self._allowed(call):
                 given = self._arguments(run, call, labels=True).removeprefix(", with ")
                 runs = sum(other.choice == voter.choice for other in self.poll.counted)
                 found += [f"{given} ({runs}, {min(shares[voter.choice], 1):.0%})"] * bool(given)
@@ -212,10 +211,6 @@ class _Advice:
 def _next_call(voter: Voter, run: Memory) -> Call | None:
     calls = run.calls[voter.position :]
     return next((it for it in calls if it.worked and it.choice == voter.choice), None)
-
-
-def _sorting(call: Call) -> bool:
-    return any(sorts(parse(call.template).verb, call, argument) for argument in call.arguments)
 
 
 def _steps(gate: Gate, run: Memory, calls: Sequence[tuple[Call, bool]]) -> tuple[str, ...]:

@@ -145,7 +145,10 @@ class Ask:
             return 0.0
         choice = call.choice
         chance *= self.poll.standing(lambda it: it.choice == choice, lambda it: it.tried == choice)
-        return chance if chance >= least and self.poll.count(question)[0] >= runs else 0.0
+        wins, asked = self.poll.count(question)
+        return (
+            chance if chance >= least and wins >= max(runs, tuning.SURE_OF_A_WAY * asked) else 0.0
+        )
 
     def is_ahead(self, call: Call, mark: int) -> bool:
         """Whether it is sure that a call, by its mark or its choice, is still to be made."""

@@ -32,7 +32,7 @@ class Voter(NamedTuple):
     Attributes:
         mark: That of its next call that worked, or 0. `choice` is the same with its labels.
         tried: The choice of a call made here that was refused or redone, or ended a failure.
-        ahead: The marks, choices and verbs of its calls from here on.
+        ahead: The marks, choices, verbs and subjects of its calls from here on.
     """
 
     row: int
@@ -80,8 +80,8 @@ class Pool(NamedTuple):
     amounts: list[dict[float, float]]
 
 
-def verb_mark(verb: str) -> int:
-    return digest("verb", verb)
+def name_mark(name: str) -> int:
+    return digest("name", name)
 
 
 class _File:
@@ -196,7 +196,7 @@ class Places:
 def _weights(counts: NDArray[Any], asked: Any, places: int) -> NDArray[Any]:
     """A feature says nothing if every place has it, as with a greeting, or if only one does."""
     seen = np.maximum(counts + asked, 1)
-    weights: NDArray[Any] = np.log((places + 2) / seen) * np.log(seen) ** tuning.REPUTE
+    weights: NDArray[Any] = np.log1p(places / seen) * np.log(seen) ** tuning.REPUTE
     return weights * np.minimum(_NEARLY_ALL * (1 - counts / places), 1)  # type: ignore[no-any-return]
 
 
@@ -243,6 +243,6 @@ def _about(run: Memory, place: Place) -> list[int]:
 def _ahead(calls: list[Call]) -> Iterator[int]:
     for call in calls:
         if (act := parse(call.template)).call:
-            yield from (verb_mark(act.verb), verb_mark(act.tool))
+            yield from map(name_mark, (act.verb, act.tool, *call.subjects))
             if call.worked:
                 yield from (call.mark, call.choice)

@@ -6,7 +6,7 @@ weights answer any question about the voters. And each voter's own answer can be
 others at no cost (their equation 5.12), which shows how this scope's advice has turned out.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,7 @@ _DEEDS: tuple[Question, ...] = (lambda it: it.tried if it.failed else it.choice,
 _MOST_SPLITS = 2
 _FEWEST_TO_SPLIT = 8
 _SHARPNESS = 4
-_COUNTED = 0.08
+_COUNTED = 0.2
 """A voter with this share of the greatest weight is counted in the evidence that is shown."""
 _USUAL_SUCCESS = 0.7
 _PRIOR_RECORD = 4
@@ -38,12 +38,14 @@ class Poll:
         self._kernel = _kernel(pool)
         numbers = np.flatnonzero([not voter.failed for voter in pool.voters])
         self._near = self._kernel[-1, :-1] ** _SHARPNESS
-        for _ in range(_MOST_SPLITS):
-            if len(numbers) < _FEWEST_TO_SPLIT or (side := _split(pool, numbers)) is None:
-                break
-            self._near *= side
-            numbers = numbers[side[numbers]]
         self._weigh(numbers)
+        heard = np.ones(len(pool.voters), bool)
+        for _ in range(_MOST_SPLITS):
+            if (side := self._split(heard)) is None:
+                break
+            heard &= side
+            self._near *= side
+            self._weigh(self._numbers[side[self._numbers]])
         for deed in _DEEDS:
             if (current := self._current(deed)) is not None:
                 self._weigh(self._numbers[current])
@@ -122,6 +124,22 @@ class Poll:
         self._weights = self._inverse @ self._kernel[-1, numbers]
         self._total = float(self._weights.sum())
 
+    def _split(self, heard: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+        """Look for what decides whether the usual choice is right. Where it failed, it was not."""
+        if len(self.voters) < _FEWEST_TO_SPLIT // 2:
+            return None
+        [(usual, _)] = Counter(voter.choice for voter in self.voters).most_common(1)
+        voters, rated = self.pool.voters, sum(not voter.unrated for voter in self.voters)
+        telling = [
+            it.tried == usual if it.failed else not it.unrated or rated < _FEWEST_TO_SPLIT
+            for it in voters
+        ]
+        numbers = np.flatnonzero(heard & telling)
+        answers = np.array([voters[n].choice == usual and not voters[n].failed for n in numbers])
+        if len(numbers) < _FEWEST_TO_SPLIT or answers.all():
+            return None
+        return _deciding(self.pool, numbers, answers)
+
     def _current(self, deed: Question) -> NDArray[np.bool_] | None:
         """Which voters to keep, if what the vote leads to has been given up, or now fails."""
         leading = self.ranked(deed)[:1]
@@ -152,26 +170,21 @@ def _kernel(pool: Pool) -> NDArray[Any]:
     return kernel / (worth.sum() + tuning.BASELINE)  # type: ignore[no-any-return]
 
 
-def _split(pool: Pool, numbers: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """If one field or amount decides what is done here, say who is on the agent's side of it."""
-    done = [pool.voters[number].choice for number in numbers]
-    kinds = np.array(done)[:, None] == np.array(sorted(set(done)))
-    if kinds.shape[1] < 2:
-        return None
+def _deciding(pool: Pool, numbers: NDArray[Any], answers: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """If one field or amount decides the voters' answers, say who is on the agent's side of it."""
     has = pool.has[:, pool.features >= CALLS.start]  # The regression finds a word that decides.
     sides = np.column_stack([has[:-1] == has[-1], *_thresholds(pool.amounts, numbers)])
     sizes = sides[numbers].sum(0)
     sides = sides[:, (sizes > 1) & (sizes < len(numbers) - 1)]
     if not sides.size:
         return None
-    tests = sides[numbers].astype(np.float32)
-    within, total = tests.T @ kinds.astype(np.float32), kinds.sum(0)
+    tests, kinds = sides[numbers].astype(float), np.column_stack((answers, ~answers))
+    within, total = tests.T @ kinds, kinds.sum(0)
     evidence = _log_likelihood(within) + _log_likelihood(total - within) - _log_likelihood(total)
-    # Features that always come together, as the words of a phrase do, are one test.
+    # Features that always come together are one test.
     tried = len(np.unique(np.sqrt(np.arange(2, len(numbers) + 2)) @ tests))
     best = evidence.argmax()
-    by_chance = np.log(tried) + len(total) - 2  # With more choices, any split tells some apart.
-    return sides[:, best] if evidence[best] > by_chance + tuning.SPLIT_MARGIN else None
+    return sides[:, best] if evidence[best] > np.log(tried) + tuning.SPLIT_MARGIN else None
 
 
 def _thresholds(amounts: Sequence[dict[float, float]], numbers: Any) -> Iterator[NDArray[Any]]:

@@ -23,6 +23,7 @@ _FEWEST = 4
 _TESTS_IN_AN_AMOUNT = 4
 """Neighbouring cuts are nearly the same test."""
 _MOSTLY, _SELDOM = 0.7, 0.4
+_MOST_RIVALS = 2
 _MOST_OF_AN_OPERATION = 3
 
 
@@ -70,7 +71,7 @@ class Condition(NamedTuple):
         record = f"{self.operation} succeeded {own} times"
         for other, count in wins.most_common():
             rows = [case.row for case in worked if case.operation == other]
-            if count >= max(_MOSTLY * tried[other], 2) and may_see(rows):
+            if other != self.operation and count > max(tried[other] / 2, 1) and may_see(rows):
                 record = f"{other} succeeded {count} of {tried[other]} times"
                 record += f" and {self.operation} {own}"
                 break
@@ -126,38 +127,56 @@ def _is_impersonal(field: str) -> bool:
 
 def _conditions(cases: list[_Case]) -> Iterator[Condition]:
     failures = Counter(case.operation for case in cases if not case.worked)
-    suspects = [operation for operation, count in failures.items() if count >= _FEWEST]
+    wins = Counter(case.operation for case in cases if case.worked)
+    suspects = [operation for operation, count in failures.items() if count > 1 and wins[operation]]
     for operation in suspects:
         own = [case for case in cases if case.operation == operation]
+        rivals = [list[_Case]()] + [
+            [case for case in cases if case.operation == other and case.worked]
+            for other, count in wins.most_common(_MOST_RIVALS + 1)
+            if other != operation and count > 1
+        ]
         for _ in range(_MOST_OF_AN_OPERATION):
-            chance, test = _best_test(own)
-            if test is None or chance * len(suspects) > tuning.CHANCE:
+            chance, test = min((_best_test(own, it) for it in rivals), key=lambda best: best[0])
+            if test is None or chance * len(suspects) * len(rivals) > tuning.CHANCE:
                 break
             yield Condition(own[0].tool, operation, test, [c for c in cases if test.holds(c.facts)])
             own = [case for case in own if not test.holds(case.facts)]
 
 
-def _best_test(cases: list[_Case]) -> tuple[float, _Test | None]:
-    """The test that best picks out the failures, and the chance that some test would do so well."""
+def _best_test(own: list[_Case], rival: list[_Case]) -> tuple[float, _Test | None]:
+    """The test that best picks out the failures, and the chance that some test would do so well.
+
+    Where a rival operation succeeded, this one was not what was needed, which counts as failing.
+    The operation's own failures must still point the same way.
+    """
+    cases = sorted([*own, *[case._replace(worked=False) for case in rival]], key=lambda it: it.row)
     total, failures = len(cases), sum(not case.worked for case in cases)
     fields: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
     for case in cases:
         for field, value in case.facts.items():
             fields[field].append((value, not case.worked))
-    best: tuple[float, _Test | None] = 1.0, None
-    tried = 0
+    found, tried = [], 0
     for field, seen in fields.items():
         labels = list(_labels(field, [it for it in seen if isinstance(it[0], str)]))
         cuts = list(_cuts(field, [it for it in seen if not isinstance(it[0], str)]))
         tried += len(labels) + min(len(cuts), _TESTS_IN_AN_AMOUNT)
         for test, size, failed in labels + cuts:
             if failed >= _MOSTLY * size and failures - failed <= _SELDOM * (total - size) > 0:
-                ways = (
-                    comb(failures, n) * comb(total - failures, size - n)
-                    for n in range(failed, size + 1)
-                )
-                best = min(best, (sum(ways) / comb(total, size), test), key=lambda it: it[0])
-    return best[0] * tried, best[1]
+                found.append((_fisher(total, failures, size, failed), test))
+    if not found:
+        return 1.0, None
+    chance, test = min(found, key=lambda pair: pair[0])
+    under = [not case.worked for case in own if test.holds(case.facts)]
+    alone = _fisher(len(own), sum(not case.worked for case in own), len(under), sum(under))
+    borne_out = sum(under) >= max(_MOSTLY * len(under), 2) and alone <= tuning.CHANCE_ALONE
+    return (chance * tried, test) if borne_out else (1.0, None)
+
+
+def _fisher(total: int, failures: int, size: int, failed: int) -> float:
+    """The chance that so many of the cases, drawn at random, have at least so many failures."""
+    ways = (comb(failures, n) * comb(total - failures, size - n) for n in range(failed, size + 1))
+    return sum(ways) / comb(total, size)
 
 
 def _labels(field: str, seen: Sequence[tuple[str, bool]]) -> Iterator[tuple[_Test, int, int]]:

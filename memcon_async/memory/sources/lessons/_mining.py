@@ -142,16 +142,14 @@ def _by_a_tool(found: Correction, *, exact: bool) -> tuple[str, str]:
 def _by_someone(found: Correction) -> tuple[str, str]:
     who = "A user" if found.by == "user" else "A reviewer"
     if not found.tool:
-        return (
-            f'{who} corrected a draft: "{found.words}"',
-            f'Drafts were corrected: "{found.summary}"',
-        )
+        shared = f'to have "{" ".join(found.right)}"' if found.right else f'with "{found.summary}"'
+        return f'{who} said of a draft: "{found.words}"', f"Drafts were corrected {shared}."
     wrong = ", ".join(f'"{it}"' for it in found.wrong)
     change = f"with {_given(found)}" if found.right else f"without {wrong}"
     whole = change + f" in place of {wrong}" * bool(found.right and found.wrong)
     whole = f"as `{found.command}`" if found.command else whole
     return (
-        f'{who} corrected a call to {found.verb}: "{found.words}" It was redone {whole}.',
+        f'{who} corrected {found.verb}: "{found.words}" It was redone {whole}.',
         f"Calls to {found.verb} were corrected, and redone {change}.",
     )
 

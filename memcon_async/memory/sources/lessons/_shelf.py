@@ -75,7 +75,12 @@ class Shelf(Source):
             self.conditions.add(row, memory)
             return self._recount(self.corrections.add(row, memory))
         cue = memory.cue._replace(values=(), shared="", against=(), subjects=())
-        facts = tuple(_tags(memory)), not memory.private, memory.approved, len(self._table.ids)
+        facts = (
+            tuple(dict.fromkeys(_tags(memory))),
+            not memory.private,
+            memory.approved,
+            len(self._table.ids),
+        )
         self._file(row, Filed(memory.origin, memory.key, cue, *facts))
 
     def remove(self, rows: Collection[int]) -> None:
@@ -146,14 +151,18 @@ class Shelf(Source):
             return False
         return not self._audiences[row].isdisjoint(_belongs_to(reader))
 
-    def filed(self, tags: Iterable[Tag], reader: Reader) -> Iterator[int]:
-        """The newest lessons of each tag that reach a reader."""
-        if self._filed_conditions is not self.conditions.found:
+    @property
+    def tags(self) -> Collection[Tag]:
+        return self._files.keys()
+
+    def filed(self, tag: Tag, reader: Reader) -> Iterator[int]:
+        """The newest lessons with a tag that reach a reader."""
+        if tag == CONDITION and self._filed_conditions is not self.conditions.found:
             self._filed_conditions = self.conditions.found
             self._recount(
                 [it for it, row in self._by_matter.items() if self._lessons[row].cue.test]
             )
-        for tag, audience in product(filter(self._files.__contains__, tags), _belongs_to(reader)):
+        for audience in _belongs_to(reader) if tag in self._files else ():
             newest = islice(reversed(self._files[tag].get(audience, {})), _NEWEST_OF_A_TAG)
             yield from (row for row in newest if self.reaches(row, reader))
 
@@ -204,8 +213,8 @@ def _tags(lesson: Memory) -> Iterator[Tag]:
         yield CONDITION
         return
     named = _NAME_OF_A_THING.findall(lesson.text[:1000]) if lesson.origin in GIVEN else []
-    things = dict.fromkeys([*cue.subjects, *[(quoted or bare).lower() for quoted, bare in named]])
-    yield from (("thing", thing) for thing in things)
+    yield from (("thing", (quoted or bare).lower()) for quoted, bare in named)
+    yield from product(("thing", "table"), cue.subjects)
     always = mentions(lesson.text[:1000], lists.ALWAYS)
     if cue.verb or cue.tool:
         yield "verb", cue.verb or cue.tool

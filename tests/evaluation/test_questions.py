@@ -114,7 +114,7 @@ async def test_tools_are_called_and_their_use_is_recalled(tmp_path, server, llm)
     assert "search: Search the web." in server.requests[0][2]["messages"][0]["content"]
     *_, answering, recalling = prompts(server)
     assert all(it in answering for it in ("no tool named browse", "KeyError", "black-backed"))
-    assert 'search({"input": "largest gull"})' in recalling
+    assert 'it worked with input "largest gull"' in recalling
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,6 @@ async def test_what_was_shown_is_left_out_and_not_charged():
             assert (await episode.recall(shown=first.text)).text == ""
             await tell(episode, chat[1:4])
             assert (await episode.recall(token_budget=0)).text == ""
-            await tell(episode, [("user", "Go on.")])
             second = await episode.recall(shown=first.text)
         assert "verify_user next" in second.next_step
         assert (

@@ -36,7 +36,7 @@ DISPUTED = [*LATE, routed("my parcel is late still", "delay"), *LOST]
 
 
 async def test_the_best_supported_rival_is_first_in_the_fields_and_last_in_the_text():
-    recall = await recalled(DISPUTED, "my parcel is late")
+    recall = await recalled(DISPUTED, "my parcel is late or something")
     assert intents(recall)[:2] == ["delay", "gone"]
     assert '"delay"' in recall.next_step
     assert recall.text.rindex('"delay"') > recall.text.rindex('"gone"')

@@ -43,7 +43,7 @@ def forget_snapshots(path):
 
 async def chores(memcon, outcomes, seed):
     rng = Random(seed)
-    notes = {"mug": "Mugs are kept on the table.", "pan": "Pans are kept on the stove."}
+    notes = {"mug": "Mugs are kept on the table.", "pan": "Look for pans by a stove."}
     records = [{"kind": "insight", "id": id, "text": text} for id, text in notes.items()]
     await memcon.import_episodes(records)
     for n, success in enumerate(outcomes):

@@ -5,6 +5,7 @@ of the scope's own requests, or if one run has much of them. A long word weighs 
 one, which in any language tells content from grammar.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -22,6 +23,8 @@ from ..text import Lists, all_words, digest, ends, is_unspaced, lists, parts, se
 Topics = frozenset[int]
 """A text's words, each as a digest whose last three bits are its length."""
 
+_GREETING = re.compile(r"\A\W*\w{1,12}(?: \w{1,12})?[,!\uff0c\uff01](?=\W*\w+\W+\w|\w{3})")
+"""In any language, a word or two that is set off before the request."""
 _FEW_RUNS = 20
 _RECENT = 200
 _LONGEST_TEXT = 1200
@@ -125,16 +128,14 @@ class Floor:
         """Whether the topics are as well known as those of nearly all the scope's requests."""
         return self._bar is not None and self._familiarity(asked, 0) > self._bar
 
-    def covers(self, rows: Sequence[int], asked: Topics) -> bool:
-        """Whether one of these runs has enough of the topics. Of a few runs, any may."""
+    def covers(self, rows: Sequence[int], text: str) -> bool:
+        """Whether one of these runs has enough of a text's topics. Of a few runs, any may."""
         few = len(self._said) < _FEW_RUNS or self.small
         rows = [*rows, *self._said.rows[-_FEW_RUNS:]] if few else rows
         enough = tuning.ALIKE_AMONG_FEW if few else tuning.ALIKE
-        # One word in common may be a greeting.
-        bars = (
-            (it, enough if len(asked.intersection(it)) > 1 else 0.5) for it in map(self.of, rows)
-        )
-        return any(self.likeness(asked, theirs) >= bar for theirs, bar in bars)
+        asked, rest = topics(text), topics(_GREETING.sub("", text, count=1))
+        alike = (theirs for theirs in map(self.of, rows) if not rest.isdisjoint(theirs))
+        return any(self.likeness(asked, theirs) >= enough for theirs in alike)
 
     def likeness(self, asked: Topics, other: Collection[int]) -> float:
         """The share of the topics that the other text has."""

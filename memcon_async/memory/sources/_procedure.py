@@ -35,7 +35,8 @@ class Procedure(Source):
         rivals = speakers(lambda voter: voter.choice, _MOST_RIVALS)
         step = speakers(lambda voter: voter.mark, 1)
         step = [voter for voter in rivals if step and voter.mark == step[0].mark] or step
-        way = speakers(lambda voter: voter.way, 1) if ask.wanted.plan else []
+        way = speakers(lambda voter: voter.way, _MOST_RIVALS) if ask.wanted.plan else []
+        way = way[:1] if way and way[0].ahead else way  # Only plain words have a second choice.
         ids = [self._table.ids[voter.row] for voter in (*step, *way)]
         return Proposal(ids, partial(self._write, ask, poll, step, way))
 
@@ -54,11 +55,11 @@ class Procedure(Source):
         next_step = advice.next_step(rivals) if rivals and ask.wanted.step else None
         if next_step:
             yield next_step
-        for voter in way:
-            plan = (run := known.get(ids[voter.row])) and advice.plan(voter, run)
-            # One step is no plan if the recall has already given it, or has little room.
-            if plan and (len(plan.steps) > 1 or not (ask.wanted.fitted and next_step)):
-                yield PlanItem(plan)
+        plans = (advice.plan(it, known[ids[it.row]]) for it in way if ids[it.row] in known)
+        plan = next(filter(None, plans), None)
+        # One step is no plan if the recall has already given it, and has little room.
+        if plan and (len(plan.steps) > 1 or not (ask.wanted.fitted and next_step)):
+            yield PlanItem(plan)
 
     def plans(self, gate: Gate, openings: list[Voter]) -> tuple[list[str], Any]:
         """The ids to read, and a function from those runs to each goal type's latest usual plan."""
@@ -151,15 +152,17 @@ class _Advice:
         return Plan(PLAN_PREFIX + run.id, shown, task, wins, runs - wins, rated) if shown else None
 
     def _is_the_way(self, run: Memory, calls: list[Call]) -> bool:
-        def same(other: Voter) -> bool:
-            return other.way == run.way
+        """Whether it has most of the vote, among the ways that could be for this task."""
+        poll, ask = self.poll, self.ask
 
-        if (
-            not calls
-            or self.poll.share(same) * self.poll.standing_of(run.way) < tuning.SURE_OF_A_WAY
-        ):
+        def is_doubted(way: int) -> bool:
+            return not ask.labelled and doubts(poll, lambda it: it.way == way, calls[-1], ask.task)
+
+        if not calls or is_doubted(run.way):
             return False
-        return self.ask.labelled or not doubts(self.poll, same, calls[-1], self.ask.task)
+        shares = dict(poll.ranked(lambda voter: voter.way)[:_MOST_RIVALS])
+        possible = 1 - sum(share for way, share in shares.items() if is_doubted(way))
+        return shares[run.way] * poll.standing_of(run.way) >= tuning.SURE_OF_A_WAY * possible
 
     def _is_ahead(self, call: Call, mark: int) -> bool:
         return self._allowed(call) and self.ask.is_ahead(call, mark)

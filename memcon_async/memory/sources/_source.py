@@ -97,14 +97,14 @@ class Ask:
             return True
         if self.labelled or (self.decomposes and self.poll and not self.poll.voters[0].ahead):
             return True
-        each = [it for it in self.said if it]
-        if self.has_substance and any(map(floor.familiar, each)):
+        if self.has_substance and any(map(floor.familiar, filter(None, self.said))):
             return True
         rows = [table.rows[id] for id in runs[:_RUNS_TO_COMPARE]]
         rows += [voter.row for voter in (self.poll.counted if self.poll else [])[:_RUNS_TO_COMPARE]]
         # A "yes, please" in common does not make two conversations alike.
-        each = [it for it in each if it == topics(self.task) or weight(it) >= tuning.SUBSTANCE]
-        return any(floor.covers(rows, asked) for asked in each if floor.small or self.has_substance)
+        later = [it for it in self.request.heard[1:][-3:] if weight(topics(it)) >= tuning.SUBSTANCE]
+        texts = [self.task, *later] * (floor.small or self.has_substance)
+        return any(floor.covers(rows, text) for text in texts)
 
     @cached_property
     def spot(self) -> Spot:

@@ -170,6 +170,7 @@ class Run(Conversation[ResultT]):
                 recall = await self.episode.recall(
                     await self._own_request(self.episode, whole),
                     agent=label(agent),
+                    tools=tools,
                     shown="\n".join(earlier.memory for earlier in given if earlier.memory),
                     token_budget=max(room, 0),  # Pinned rules need none.
                 )

@@ -15,7 +15,7 @@ from typing import Any
 from memcon_async.errors import EpisodeClosedError, NotFoundError
 from memcon_async.learning import Result
 from memcon_async.memory import run_memory
-from memcon_async.records import Evidence, Step, Turn, is_thought
+from memcon_async.records import Memory, Step, Turn, is_thought
 from memcon_async.records.episodes import EpisodeRow, FinishedEpisode, Rating, Spec, Status
 from memcon_async.records.results import Outcome
 from memcon_async.records.stored import Row, StoredRun, loads, run_row
@@ -63,9 +63,9 @@ class Outcomes:
             rating = was
         size = state.characters + len(spec.task) + 100 * len(state.steps)
         encode = partial(_live_row, spec, state.steps, state.turns, rating)
-        run, evidence = await self._supervisor.compute(size, encode)
+        run, read = await self._supervisor.compute(size, encode)
         # Feedback is often also said in the run, so the two counts are not added.
-        mistakes = max(evidence.corrected, state.corrections), evidence.refused
+        mistakes = max(read.evidence.corrected, state.corrections.total()), read.evidence.refused
         ended = FinishedEpisode(
             id=spec.id,
             seq=0,  # The journal gives it its place and its time.
@@ -80,6 +80,7 @@ class Outcomes:
             input_tokens=state.input_tokens,
             output_tokens=state.output_tokens,
             agents=tuple(state.askers),
+            mistakes=tuple(_mistakes(read, it, state.corrections[it]) for it in state.askers),
         )
         ended = await self._assessed(ended, rating, row.finished)
         if rating.judged and (row.status == "open" or state.has_unwritten):
@@ -200,9 +201,16 @@ class Outcomes:
         )
 
 
+def _mistakes(run: Memory, agent: str, feedback: int) -> tuple[int, int]:
+    """How often one agent was corrected, and how often it was refused."""
+    found = sum(it.agent == agent and it.by != "tool" for it in run.evidence.corrections)
+    refused = sum(call.agent == agent and call.refusal is not None for call in run.calls)
+    return max(found, feedback), refused
+
+
 def _live_row(
     spec: Spec, steps: Sequence[Step], turns: Sequence[Turn], rating: Rating
-) -> tuple[Row, Evidence]:
+) -> tuple[Row, Memory]:
     run = run_memory(
         *(spec.id, spec.scope, spec.task, steps),
         success=rating.success,
@@ -212,7 +220,7 @@ def _live_row(
         user=spec.user,
     )
     row = run_row(replace(run, judged=rating.judged), spec.task, steps, rating.score, turns)
-    return row, run.evidence
+    return row, run
 
 
 def _rerated(stored: StoredRun, rating: Rating) -> tuple[Row, int]:

@@ -6,6 +6,7 @@
 - An item that is `record`ed here stays in `unwritten` until the store is known to have it.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -33,7 +34,9 @@ class EpisodeState:
         self.characters = self.physical_steps = self.input_tokens = self.output_tokens = 0
         self.decisions: dict[tuple[str | None, int], Decision] = {}
         """By agent and number: two processes may give one number to different agents."""
-        self.next_number = self.corrections = 0
+        self.next_number = 0
+        self.corrections: Counter[str | None] = Counter()
+        """How often each agent was given feedback."""
         self.askers: dict[str, None] = {}
         """The named agents that have asked for a recall."""
         self.shown: dict[str | None, dict[str, int]] = {}
@@ -96,7 +99,7 @@ class EpisodeState:
             case episodes.Withheld():
                 self.askers[item.agent] = None
             case episodes.Corrected():
-                self.corrections += 1
+                self.corrections[item.agent] += 1
                 self._asked.clear()
             case episodes.Asked():
                 self._asked[item.agent, item.query] = item.decision, False

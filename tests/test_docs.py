@@ -14,6 +14,7 @@ from memcon_async.cli import app
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/**/README.md")])
+NEWSROOM = ROOT / "examples" / "langgraph_newsroom.py"
 # `make test-crewai` runs CrewAI's.
 EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if "crewai" not in path.name)
 BLOCKS = {
@@ -43,9 +44,19 @@ def run(pytestconfig, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+@pytest.mark.parametrize("example", sorted({*EXAMPLES} - {NEWSROOM}), ids=lambda path: path.name)
 def test_example(example, run):
     assert run(example)
+
+
+def test_the_newsroom_needs_its_note_once_and_the_decision_log_says_why(run):
+    briefs, log = run(NEWSROOM).split("from the decision log:")
+    assert re.findall("Reviews: (.*)", briefs) == [
+        "Use metric units. Approved.",
+        *["Approved."] * 2,
+    ]
+    assert (briefs.count(" km."), briefs.count("miles")) == (3, 0)
+    assert re.findall(r'(\w+): .*\n    .*"Use metric units."', log) == ["writer"]
 
 
 @pytest.mark.parametrize("name", [name for name in BLOCKS if name != "README.md-0"])

@@ -19,6 +19,8 @@ from memcon_async.cli._arguments import (
 )
 from memcon_async.cli._output import print_json, reading, run, say
 from memcon_async.cli._words import (
+    HELD_OUT,
+    NEVER_ASKED,
     counted,
     decision_record,
     gap_words,
@@ -29,6 +31,8 @@ from memcon_async.cli._words import (
     outcome_word,
     quotable,
     rated_words,
+    recalled_words,
+    remark_words,
     situation_words,
 )
 from memcon_async.records import PLAN_PREFIX
@@ -126,7 +130,7 @@ def explain(
     episode_id: Annotated[str, typer.Argument(help="The episode's id, as `tail` shows it.")],
     as_json: AsJson = False,
 ) -> None:
-    """Show an episode's decisions: what was weighed, chosen, recalled and learned."""
+    """Show an episode's decisions: what was chosen, what was shown and why, what was learned."""
 
     async def command() -> None:
         async with reading(store) as memcon:
@@ -142,9 +146,8 @@ def explain(
         for decision in decisions:
             _say_decision(decision, known)
         if not decisions:
-            why = "it was held out, and ran without memory" if episode.holdout else "no recall"
             say()
-            say(f"No decisions: {why}.")
+            say(HELD_OUT if episode.holdout else NEVER_ASKED)
 
     run(command())
 
@@ -187,8 +190,12 @@ def _say_decision(decision: Decision, known: Mapping[str, Memory]) -> None:
         "Not done": decision.reason,
     }
     _say_rows({label: value for label, value in rows.items() if value}, "  ")
-    for id in decision.recalled:
+    for id, why in recalled_words(decision):
         say(f"  - {id}  {_described(id, known)}")
+        if why:
+            say(f"    {why}", "dim")
+    for remark in remark_words(decision):
+        say(f"  {remark}")
 
 
 def _described(id: str, known: Mapping[str, Memory]) -> str:

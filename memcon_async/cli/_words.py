@@ -1,12 +1,44 @@
 """How the commands and the report put counts, times, actions and decisions."""
 
 from datetime import datetime
+from itertools import zip_longest
 
 from memcon_async import PAPER_ACTIONS, THOMPSON_ACTIONS, Decision, Lift, Outcome, Stats
 
 LEAST_EPISODES = 10
 """No verdict is given until each arm has this many."""
 _ACTIONS = {action.name: action for action in (*PAPER_ACTIONS, *THOMPSON_ACTIONS)}
+ORIGINS = {
+    "user": "Your note",
+    "import": "Imported",
+    "feedback": "Your application's feedback",
+    "correction": "A user's correction",
+    "mined": "Found in runs",
+    "reflector": "Written by the reflector",
+}
+HELD_OUT = "It was held out at random, so it ran without memory and nothing was decided."
+NEVER_ASKED = "It never asked for a recall, or left no room for one."
+_WHY = {
+    "touched": "The table, file or tool that it is about was named, just used or likely next.",
+    "condition": "The condition that it names held here.",
+    "role": "It is for this role.",
+    "standing": "It goes with every task of the kind that this scope knows.",
+    "tool": "It is about a tool that the agent had just used or was likely to use.",
+    "possible": "It is about a tool that the agent might yet have used.",
+    "alike": "It, or a task that it came from, is like this request.",
+    "usual_way": "Most of the similar runs went this way.",
+    "example": "It is among the past runs most like this request.",
+    "warning": "It is like this request, and shows what failed.",
+    "next_step": "A next step was advised, as similar runs agreed on it.",
+    "hint": "A hint was given, as the task repeats one job.",
+    "nothing_stored": "the scope had no memories yet",
+    "policy": "the policy chose to recall nothing",
+    "no_lesson": "the policy chose lessons alone, and none applied",
+    "off_topic": "the request was not like this scope's tasks",
+    "unsure": "no lesson applied, and similar runs gave nothing sure enough to advise",
+    "shown": "the agent had already been shown what applied",
+    "no_room": "what applied did not fit the token budget",
+}
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:
@@ -107,6 +139,20 @@ def decision_record(decision: Decision) -> dict[str, object]:
         "scores": decision.scores,
         "same_as": decision.same_as,
     }
+
+
+def recalled_words(decision: Decision) -> list[tuple[str, str]]:
+    """Return each id that was shown, and why. Older formats did not record why."""
+    pairs = zip_longest(decision.recalled, decision.why, fillvalue="")
+    return [(id, _WHY.get(code, "")) for id, code in pairs]
+
+
+def remark_words(decision: Decision) -> list[str]:
+    """Say what was advised without an id, and why a recall was empty."""
+    advice = [code for code in decision.remarks if code in ("next_step", "hint")]
+    empty = [_WHY.get(code, code) for code in decision.remarks if code not in advice]
+    start = "At times nothing" if advice or decision.recalled or len(empty) > 1 else "Nothing"
+    return [_WHY[code] for code in advice] + [f"{start} was shown: {it}." for it in empty]
 
 
 def situation_words(decision: Decision) -> str:

@@ -19,12 +19,13 @@ from .recall import (
     rule_tokens,
     transcript,
 )
-from .sources import Draft, Wanted
+from .sources import Ask, Draft, Wanted
 from .sources.lessons import matters
 from .text import TermIndex, terms, without_reasoning, words
 
 __all__ = [
     "OTHER",
+    "Ask",
     "Draft",
     "Gate",
     "Item",

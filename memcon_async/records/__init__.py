@@ -20,6 +20,7 @@ from ._memories import (
     Step,
     Turn,
     Usefulness,
+    Why,
 )
 from ._readings import Argument, Call, Case, Correction, Evidence, Place, tuples
 
@@ -51,6 +52,7 @@ __all__ = [
     "Step",
     "Turn",
     "Usefulness",
+    "Why",
     "clean",
     "clean_and_redact",
     "is_thought",

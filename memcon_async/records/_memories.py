@@ -10,6 +10,28 @@ Origin = Literal["agent", "import", "user", "mined", "reflector", "feedback", "c
 """An insight is a note (`user`), the application's `feedback`, a user's `correction` that was
 passed on as such, or was `mined` from runs or written by the `reflector`."""
 LessonStatus = Literal["proposed", "active", "archived"]
+Why = Literal[
+    "touched",
+    "condition",
+    "role",
+    "standing",
+    "tool",
+    "possible",
+    "alike",
+    "next_step",
+    "hint",
+    "usual_way",
+    "example",
+    "warning",
+    "nothing_stored",
+    "policy",
+    "no_lesson",
+    "off_topic",
+    "unsure",
+    "shown",
+    "no_room",
+]
+"""Why a lesson was shown, why another item was, and why a recall was empty."""
 
 PLAN_PREFIX = "plan:"
 """A plan's id is this, followed by the id of a run that the plan was drawn from."""

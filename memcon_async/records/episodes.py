@@ -65,6 +65,8 @@ class Decision:
         teaches: False if every backend failed or nothing reached the agent.
         reason: Why the action was not carried out, if it was not.
         credit: The value that it was taught, once the episode has finished.
+        why: For each id that it `recalled`, a code for why that was shown.
+        remarks: Codes for the advice that has no id, and for why any of its recalls was empty.
     """
 
     number: int
@@ -82,6 +84,8 @@ class Decision:
     teaches: bool = False
     reason: str | None = None
     credit: float | None = None
+    why: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
 
     @property
     def agent(self) -> str | None:
@@ -197,6 +201,8 @@ class Recalled(NamedTuple):
     failed: Sequence[str]
     answered: bool
     reason: str | None
+    why: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
 
 class Withheld(NamedTuple):

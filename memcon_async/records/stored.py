@@ -38,7 +38,7 @@ OBJECTS: dict[type, str] = {
     Situation: "goal_type step stuck held visited memory_size has_plan task_number agent "
     "features under_way",
     Decision: "number at situation state action probabilities scores same_as recalled recalls "
-    "tokens failed teaches reason credit",
+    "tokens failed teaches reason credit why remarks",
     Result: "success steps max_steps score corrections refusals",
     # The row's own columns hold the id and the scope of these two, and an episode's seq and time.
     FinishedEpisode: "policy holdout holdout_share result reward decisions input_tokens "
@@ -63,7 +63,7 @@ ARRAYS: dict[type, str] = {
     episodes.Observed: "action observation agent failed held location step_id pending",
     episodes.Said: "role text agent message_id",
     episodes.Asked: "agent query decision",
-    episodes.Recalled: "agent query decision ids tokens failed answered reason",
+    episodes.Recalled: "agent query decision ids tokens failed answered reason why remarks",
     episodes.Withheld: "agent",
     episodes.Corrected: "agent",
     episodes.MaintenanceDue: "operation",
@@ -298,7 +298,7 @@ def decisions_from(body: str) -> list[Decision]:
 
 
 def _decision_from(data: dict[str, Any]) -> Decision:
-    built: dict[str, Any] = {name: tuple(data[name]) for name in ("state", "recalled", "failed")}
+    built: dict[str, Any] = {name: tuple(it) for name, it in data.items() if isinstance(it, list)}
     built["situation"] = Situation(**data["situation"])
     return Decision(**data | built)
 

@@ -205,3 +205,28 @@ async def test_the_page_is_bounded_however_much_text_and_however_many_decisions(
     assert "lists all 12 decisions" in page
     assert "And 3 more goal types" in page
     assert len(page.encode()) < 5_000_000
+
+
+async def test_lessons_come_with_their_sources_and_records_and_those_that_wait_first(path):
+    async with MemCon.open(path, policy="fixed:lessons") as memcon:
+        await memcon.remember("Always be polite.", pinned=True)
+        await memcon.retire((await memcon.remember("Use sand.")).id)
+        for id in ("first", "second", "third"):
+            async with memcon.episode(f"wash the {id} mug", id=id, user="ann") as episode:
+                await episode.recall(agent="cook")
+                await episode.add_message("Washed.", role="assistant", agent="cook")
+                if id != "third":
+                    await episode.feedback("Dry it <b>too</b>.", agent="cook")
+                await episode.finish(success=True)
+        await memcon.feedback("third", "Use more soap.", from_user=True)
+    page = await page_of(path)
+    heading, waiting, active, archived = " ".join(section(page, "lessons").split()).split(
+        '<div class="memory">'
+    )
+    assert "1 lesson awaits approval" in heading
+    assert all(it in waiting for it in ("Use more soap.", "Awaits approval", "wash the third mug"))
+    assert "Dry it &lt;b&gt;too&lt;/b&gt;." in active
+    assert "2 times · shown in 2 episodes, and the mistake came anyway in 1" in active
+    assert "<code>second, first</code>" in active
+    assert all(it in archived for it in ("Use sand.", "Archived"))
+    assert "It is for this role." in section(page, "episodes")

@@ -146,6 +146,7 @@ async def test_stored_markup_is_shown_as_text(path, show):
         "#policy": ["goal", "task", "policy"],
         "#plans": ["goal"],
         "#memories": ["lesson"],
+        "#lessons": ["lesson"],
         "#backends": ["backend"],
         "#episodes": ["task", "agent", "goal", "lesson", 2],
     }.items():

@@ -37,4 +37,6 @@ def test_a_log_in_format_1_is_read():
     step, *_, usage = items = stored.log_from(body)
     assert (step.held, step.location, step.step_id, usage.output_tokens) == (1, "hall", "5e", 4)
     assert not step.pending
+    assert (items[3].ids, items[3].why, items[3].remarks) == (["m1"], (), ())
+    items[3] = items[3]._replace(why=["example"], remarks=["next_step"])
     assert stored.log_from(stored.log_json(items)) == items

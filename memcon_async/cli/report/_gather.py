@@ -3,7 +3,7 @@
 import heapq
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from memcon_async import (
     Belief,
     EpisodeInfo,
     FinishedEpisode,
+    Lesson,
     MemCon,
     Memory,
     NotFoundError,
@@ -33,6 +34,7 @@ T = TypeVar("T")
 DECISIONS_SHOWN = 10
 RECALLED_SHOWN = 8
 _GOAL_TYPES_SHOWN = 50
+_LESSONS_SHOWN = 100
 _PLANS_SHOWN = 30
 _MEMORIES_SHOWN = 6
 _ROLES_OF_A_GOAL = 4
@@ -62,6 +64,7 @@ class Report:
     Attributes:
         policy: The one that ran the latest episode.
         beliefs: By goal type and role, or `None` if that policy has none that can be rebuilt here.
+        lessons: Each with its scope. `lesson_counts` has all of them, by status.
         plans: Each with the goal type that the user gave it, if any.
         recent: Newest first, each with its task.
         memories: By id, those that the other fields mention and that are still stored.
@@ -82,6 +85,8 @@ class Report:
     by: str | None
     rules: Sequence[Memory]
     rule_count: int
+    lessons: Sequence[tuple[str, Lesson]]
+    lesson_counts: Counter[str]
     plans: Sequence[tuple[str | None, Plan]]
     plan_count: int
     most_useful: Sequence[Usefulness]
@@ -114,8 +119,12 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         goal_types = await _goal_types(memcon, timeline.goals)
         plans: list[tuple[str, str, Plan]] = []
         notable: list[tuple[str, Usefulness]] = []
-        plan_count = 0
+        lessons: list[tuple[str, Lesson]] = []
+        plan_count, lesson_counts = 0, Counter[str]()
         for name in chosen:
+            listed = [(name, it) async for it in memcon.insights(name) if not it.pinned]
+            lesson_counts.update(it.status for _, it in listed)
+            lessons = heapq.nsmallest(_LESSONS_SHOWN, lessons + listed[::-1], key=_urgency)
             own = await memcon.plans(name)
             plans += [(name, *item) for item in own.items()]
             plans = heapq.nlargest(_PLANS_SHOWN, plans, key=lambda item: item[2].wins)
@@ -126,6 +135,7 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
             notable.sort(key=lambda item: -item[1].value)
             del notable[_MEMORIES_SHOWN:-_MEMORIES_SHOWN]
         wanted = [(name, r.id) for name, r in notable] + [(name, p.id) for name, _, p in plans]
+        wanted += [(name, id) for name, it in lessons for id in it.sources[-1:]]
         for episode, _ in recent:
             for decision in episode.decisions[:DECISIONS_SHOWN]:
                 wanted += [(episode.scope, id) for id in decision.recalled[:RECALLED_SHOWN]]
@@ -149,6 +159,8 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         by=by,
         rules=rules[:_RULES_SHOWN],
         rule_count=len(rules),
+        lessons=lessons,
+        lesson_counts=lesson_counts,
         plans=[(name if name in labels else None, plan) for _, name, plan in plans],
         plan_count=plan_count,
         most_useful=[record for record in stored[:_MEMORIES_SHOWN] if record.value > 0],
@@ -158,6 +170,11 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         memories=memories,
         other_scopes=[] if scope in scopes else scopes,
     )
+
+
+def _urgency(item: tuple[str, Lesson]) -> tuple[int, ...]:
+    _, lesson = item
+    return ("proposed", "active", "archived").index(lesson.status), -lesson.shown, -lesson.given
 
 
 async def _memories(memcon: MemCon, wanted: Sequence[tuple[str, str]]) -> dict[str, Memory]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from memcon_async.cli._words import counted, gap_words, judge_words, mean_words, meaning, quotable
+from memcon_async.cli import _words as words
 from memcon_async.cli.report import _charts as charts
 from memcon_async.cli.report import _text as text
 from memcon_async.cli.report._gather import DECISIONS_SHOWN, RECALLED_SHOWN, Report, source_id
@@ -25,11 +25,11 @@ def render(report: Report) -> str:
     environment.filters.update(
         between=text.between,
         clip=text.clip,
-        counted=counted,
+        counted=words.counted,
         effect=effect,
-        judge_words=judge_words,
-        meaning=meaning,
-        quotable=quotable,
+        judge_words=words.judge_words,
+        meaning=words.meaning,
+        quotable=words.quotable,
         percent=text.percent,
         when=text.when,
         number="{:,.0f}".format,
@@ -45,8 +45,7 @@ def render(report: Report) -> str:
         report=report,
         stats=report.stats,
         timeline=timeline,
-        gap_words=gap_words,
-        mean_words=mean_words,
+        words=words,
         decisions=decisions,
         colours=colours,
         charts=_charts(timeline, colours, with_lift=report.verdict.lift is not None),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
-from memcon_async.records import Call, Cue, Experience, Insight, Plan, Step, Turn
+from memcon_async.records import Call, Cue, Experience, Insight, Plan, Step, Turn, Why
 
 from ..reading import fewer, named_by
 from ..text import clip, excerpt
@@ -67,6 +67,10 @@ class Item:
     def lines(self) -> list[str]:
         raise NotImplementedError
 
+    def why(self) -> tuple[str, Why]:
+        """Its id, or `""` if it has none, and why it is shown."""
+        raise NotImplementedError
+
     def fields(self) -> dict[str, Any]:
         """What it adds to the `Recall`. A tuple is appended to the field's."""
         return {}
@@ -110,9 +114,13 @@ class LessonItem(Item):
     sources: tuple[str, ...] = ()
     given: bool = False
     said_at: int = -1
+    reason: Why = "alike"
 
     def lines(self) -> list[str]:
         return [f"- {self.age}{self.insight.text}"]
+
+    def why(self) -> tuple[str, Why]:
+        return self.insight.id, self.reason
 
     def fields(self) -> dict[str, Any]:
         return {"insights": (self.insight,)}
@@ -167,6 +175,9 @@ class NextStepItem(Item):
     def lines(self) -> list[str]:
         return [f"## Next step: {self.text}"]
 
+    def why(self) -> tuple[str, Why]:
+        return "", "next_step"
+
     def fields(self) -> dict[str, Any]:
         return {"next_step": self.text, "next_tool": self.tool, "confidence": self.confidence}
 
@@ -179,6 +190,9 @@ class HintItem(Item):
 
     def lines(self) -> list[str]:
         return [f"## Hint: {self.text}"]
+
+    def why(self) -> tuple[str, Why]:
+        return "", "hint"
 
     def fields(self) -> dict[str, Any]:
         return {"hint": self.text}
@@ -196,6 +210,9 @@ class PlanItem(Item):
         evidence = f"  ({plan.wins} of {plan.wins + plan.losses} similar runs)"
         steps = [f"- {step}" for step in plan.steps]
         return [f"## {kind}: {plan.source_task or _ANOTHERS}", *steps, evidence]
+
+    def why(self) -> tuple[str, Why]:
+        return self.plan.id, "usual_way"
 
     def fields(self) -> dict[str, Any]:
         return {"plan": self.plan}
@@ -223,6 +240,9 @@ class RunItem(Item):
         done = [(number, 1, _done(step)) for number, step in enumerate(run.steps)]
         in_order = sorted([*said, *done], key=lambda line: line[:2])
         return [f"## {outcome}: {run.task or _ANOTHERS}", *[line for *_, line in in_order]]
+
+    def why(self) -> tuple[str, Why]:
+        return self.run.id, "warning" if self.run.success is False else "example"
 
     def fields(self) -> dict[str, Any]:
         return {"experiences": (self.run,)}

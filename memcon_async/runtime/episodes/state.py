@@ -9,6 +9,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from memcon_async.learning import Situation
 from memcon_async.memory import Move, Reader, Request
@@ -154,9 +155,15 @@ class EpisodeState:
         number, repeat = self._asked.get(asked, (None, False))
         if number is not None and recall.answered:
             self._asked[asked] = number, True
+        # What was recalled under an older format has no reason.
+        why = dict(zip_longest(made.recalled, made.why, fillvalue=""))
+        for id, code in zip_longest(recall.ids, recall.why, fillvalue=""):
+            why.setdefault(id, code)
         self.decisions[recall.agent, recall.decision] = replace(
             made,
-            recalled=tuple(dict.fromkeys([*made.recalled, *recall.ids])),
+            recalled=tuple(why),
+            why=tuple(why.values()),
+            remarks=tuple(dict.fromkeys([*made.remarks, *recall.remarks])),
             recalls=made.recalls + (recall.answered and not repeat),
             tokens=made.tokens + (0 if repeat else recall.tokens),
             failed=tuple(dict.fromkeys([*made.failed, *recall.failed])),

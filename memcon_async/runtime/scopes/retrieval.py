@@ -20,6 +20,7 @@ from memcon_async.backends import Fanout, Found, Query
 from memcon_async.errors import StoreError, UsageError
 from memcon_async.learning import Action
 from memcon_async.memory import (
+    Ask,
     Item,
     Request,
     RuleItem,
@@ -28,7 +29,7 @@ from memcon_async.memory import (
     render,
     rule_tokens,
 )
-from memcon_async.records import Hit, Memory, Recall
+from memcon_async.records import Hit, Memory, Recall, Why
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Decision, EpisodeRow, Recalled
 from memcon_async.runtime.events import Events, decision_fields, since
@@ -75,11 +76,18 @@ class RecallJob(NamedTuple):
 
 
 class _Served(NamedTuple):
-    """A recall, the backends that `failed`, and whether any answer came at all."""
+    """A recall, the backends that `failed`, and whether any answer came at all.
+
+    Attributes:
+        why: The reason for each item that was proposed, by its id.
+        silence: The reason to give if nothing was shown.
+    """
 
     recall: Recall
     failed: tuple[str, ...]
     answered: bool
+    why: dict[str, Why]
+    silence: Why
 
 
 @dataclass(eq=False, repr=False)
@@ -108,7 +116,7 @@ class Retriever:
         settings, spec, decision = self._settings, job.episode.spec, job.decision
         action, request = settings.actions[decision.action], job.request
         rng = settings.random(job.episode.number, decision.number, "select")
-        recall, failed, answered = await self._serve(
+        recall, failed, answered, why, silence = await self._serve(
             job.scope, action, request, job.view, rng, job.deadline, in_episode=True
         )
         if not self._store.sound:
@@ -134,7 +142,10 @@ class Retriever:
         digest = check.digest(request.query or request.task)
         tokens = max(recall.tokens - rule_tokens(recall, self._count_tokens), 0)
         served = tuple(ids), tokens, failed, answered, UNSUPPORTED if unsupported else None
-        return recall, Recalled(decision.agent, digest, decision.number, *served)
+        remarks = [name for name in ("next_step", "hint") if getattr(recall, name)]
+        remarks += [silence] * (answered and not (ids or remarks))
+        reasons = [why[id] for id in ids], remarks
+        return recall, Recalled(decision.agent, digest, decision.number, *served, *reasons)
 
     async def search(
         self, scope: ScopeState, action: Action, request: Request, budget: int
@@ -214,16 +225,18 @@ class Retriever:
             decompose=advises and self._settings.decompose,
         )
         found = {"hits": hits, "vouched": vouched, "seen": view.seen, "searching": not in_episode}
-        ids, write = scope.memory.propose(
-            scope.memory.ask(request, wanted=wanted, rng=rng, **found)
-        )
+        ask = scope.memory.ask(request, wanted=wanted, rng=rng, **found)
+        ids, write = scope.memory.propose(ask)
         known = await self._fetch(scope.scope, ids, hits, deadline)
         answered = len(failed) < self._fanout.size
         if len(known) < len(ids):
             failed, answered = (*failed, "store"), answered and bool(known)
         reader = scope.scope, request.reader.user
-        recall = await self._render(write(known, ()), action, *reader, view, deadline)
-        return _Served(replace(recall, degraded=True) if failed else recall, failed, answered)
+        items = [item for item in write(known, ()) if item.lines()]
+        why, silence = dict(item.why() for item in items), _silence(scope, ask, view, bool(items))
+        recall = await self._render(items, action, *reader, view, deadline)
+        recall = replace(recall, degraded=True) if failed else recall
+        return _Served(recall, failed, answered, why, silence)
 
     async def _search(
         self,
@@ -269,3 +282,14 @@ class Retriever:
             # tiktoken refuses `<|endoftext|>`. No token is shorter than a byte.
             self._events.warn("token_count.failed", error=type(error).__name__)
             return len(text.encode())
+
+
+def _silence(scope: ScopeState, ask: Ask, view: View, proposed: bool) -> Why:
+    """Say why a recall would be empty."""
+    if proposed:
+        return "shown" if view.shown else "no_room"
+    if not scope.size:
+        return "nothing_stored"
+    if not ask.wanted.step:
+        return "no_lesson" if ask.wanted.lessons else "policy"
+    return "shown" if view.seen else "unsure" if ask.fits else "off_topic"

@@ -16,7 +16,7 @@ from .._source import Ask, Proposal
 from ._choice import Candidate, choose, ranked
 from ._mining import about_tables
 from ._shelf import NOTES, Shelf
-from ._situation import Sign, share_of, signs
+from ._situation import Sign, share_of, signs, why
 
 _MOST_READ = 48
 _LATEST_SOURCES = 4
@@ -66,6 +66,7 @@ class Lessons(Shelf):
             (floor.likeness(ask.topics, floor.of(it)) for it in runs[-_LATEST_SOURCES:]), default=0
         )
         enough = tuning.ALIKE_AS_A_NOTE if ask.has_substance else tuning.ALIKE_AMONG_FEW
+        reason = why(lesson, sign)
         if cue.subjects and sign < Sign.TOUCHED:
             # What was said of one table is seldom of use for work on another.
             sign = min(Sign.POSSIBLE, sign or Sign(alike >= enough))
@@ -86,9 +87,8 @@ class Lessons(Shelf):
         if sign == Sign.POSSIBLE and cue.tool:
             room = min(room, tuning.POSSIBLE_LESSONS)
         sources = tuple(table.ids[run] for run in runs) if given or cue.against else ()
-        item = LessonItem(
-            Insight(lesson.id, text), "", cue._replace(against=against), sources, standing
-        )
+        cue = cue._replace(against=against)
+        item = LessonItem(Insight(lesson.id, text), "", cue, sources, standing, reason=reason)
         if row is None:
             return Candidate(item, False, own, frozenset(), score, room)
         things = frozenset(name for kind, name in self._lessons[row].tags if kind == "thing")

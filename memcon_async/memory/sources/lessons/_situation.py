@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from enum import IntEnum
 
+from memcon_async.records import Memory, Why
+
 from ... import _tuning as tuning
+from ...reading import TABLES
 from ...text import tokens
 from ...vote import name_mark
 from .._source import Ask
@@ -28,6 +31,16 @@ def signs(shelf: Shelf, ask: Ask) -> dict[int, Sign]:
         for row in shelf.filed(tag, ask.request.reader) if sign else ():
             found.setdefault(row, sign)
     return found
+
+
+def why(lesson: Memory, sign: Sign) -> Why:
+    """Why a lesson with this sign is shown."""
+    cue = lesson.cue
+    if sign == Sign.TOUCHED:
+        return "condition" if cue.test and cue.test[0] != TABLES else "touched"
+    if sign == Sign.CALLED_FOR:
+        return "tool" if cue.tool else "role" if cue.agent else "standing"
+    return "possible" if sign and cue.tool else "alike"
 
 
 def share_of(name: str, ask: Ask) -> float:

@@ -179,7 +179,9 @@ def _requeried(move: Move, retry: Move, found: list[Change]) -> _Remedy | None:
     """The remedy of a query: other tables, or a name like the one that was refused."""
     quoted = set(_LAST_NAME.findall(move.reply[:1000].lower()))
     missing = tuple(it for it in move.act.subjects if it in quoted - set(retry.act.subjects))
-    if missing and not _CATALOGUE.search(retry.step.action):
+    if _CATALOGUE.search(retry.step.action):
+        return None
+    if missing:
         return _Remedy(
             "it worked with other tables", change=Change(TABLES, missing, retry.act.subjects)
         )

@@ -100,7 +100,7 @@ class Lessons(Shelf):
         cue, owners = lesson.cue, self._table.owner
         if cue.test[:1] == (TABLES,):
             right, wrong = self.corrections.tables(
-                cue.matter, lambda row, name: gate.sees(row) or gate.shared.name(name)
+                cue, lambda row, name: gate.sees(row) or gate.shared.name(name)
             )
             return about_tables(cue.tool, right, wrong) * bool(right), tuple(wrong)
         if cue.test:

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from memcon_async.records import Correction, Cue, Memory
 
 from ... import _tuning as tuning
-from ...reading import TABLES, insight_key
+from ...reading import TABLES, insight_key, parse
 
 _MOST_RUNS = 64
 _MOST_MATTERS = 20_000
 _MOST_TABLES, _MOST_MISSING_TABLES = 24, 4
 _ENOUGH = "enough"
+_WORKED = "worked with "
+"""Before a tool's name, it stands for the runs whose queries worked. They bear out no lesson."""
 
 
 class Draft(NamedTuple):
@@ -31,10 +33,11 @@ def matters(found: Correction) -> dict[str, list[str]]:
     A refusal that named a value is evidence both of that value, and that such refusals get mended.
     """
     if found.field == TABLES:
-        return {found.key: [_ENOUGH, *found.right, "", *found.wrong]}
+        return {found.key: [_ENOUGH, *found.wrong]}
     if found.by == "tool" and found.taken and found.right:
         exact = insight_key(" ".join([found.key, *found.right]))
-        return {exact: [_ENOUGH], found.key: [exact]}
+        # That a query worked with some other name says nothing.
+        return {exact: [_ENOUGH]} | ({} if found.subjects else {found.key: [exact]})
     return {found.key: [_ENOUGH] * found.taken}
 
 
@@ -49,13 +52,17 @@ class Corrections:
 
     def add(self, row: int, run: Memory) -> list[str]:
         """Return the matters that the run bears out."""
-        touched = []
-        for found in run.evidence.corrections:
-            for matter, kept in matters(found).items():
-                runs = self._runs[matter] = self._runs.pop(matter, {}) | {row: kept}
-                if len(runs) > _MOST_RUNS:
-                    del runs[min(runs)]
-                touched.append(matter)
+        shown = {
+            matter: kept for it in run.evidence.corrections for matter, kept in matters(it).items()
+        }
+        touched = list(shown)
+        for call in run.calls:
+            if call.worked and call.subjects and any(" " in it.outline for it in call.arguments):
+                shown.setdefault(_WORKED + parse(call.template).tool, []).extend(call.subjects)
+        for matter, kept in shown.items():
+            runs = self._runs[matter] = self._runs.pop(matter, {}) | {row: kept}
+            if len(runs) > _MOST_RUNS:
+                del runs[min(runs)]
         while len(self._runs) > _MOST_MATTERS:
             del self._runs[next(iter(self._runs))]
         return touched
@@ -68,7 +75,7 @@ class Corrections:
             self._runs[matter] = {n: it for n, it in self._runs[matter].items() if n not in gone}
             if not self._runs[matter]:
                 del self._runs[matter]
-        return touched
+        return [matter for matter in touched if not matter.startswith(_WORKED)]
 
     def rows(self, matter: str) -> list[int]:
         """The runs that bear out a matter, oldest first, if they are enough for a lesson."""
@@ -78,20 +85,18 @@ class Corrections:
         enough = _ENOUGH in values or unexplained >= tuning.RUNS_FOR_A_REMEDY
         return sorted(runs) if enough or len(values) >= tuning.SEVERAL else []
 
-    def tables(self, matter: str, may_see: Callable[[int, str], bool]) -> tuple[list[str], ...]:
+    def tables(self, cue: Cue, may_see: Callable[[int, str], bool]) -> tuple[list[str], ...]:
         """The tables that queries worked with, and those that were missing, the commonest first."""
-        right, wrong = Counter[str](), Counter[str]()
-        for row, (_, *names) in sorted(self._runs.get(matter, {}).items()):
-            gap = names.index("")
-            for counts, other, some in (
-                (wrong, right, names[gap + 1 :]),
-                (right, wrong, names[:gap]),
-            ):
-                for name in some:
-                    counts[name] += may_see(row, name)
-                    del other[name]  # The later word on a table is the true one.
-        found = (+right).most_common(_MOST_TABLES), (+wrong).most_common(_MOST_MISSING_TABLES)
-        return tuple([name for name, _ in some] for some in found)
+        worked = [(row, True, it) for row, it in self._runs.get(_WORKED + cue.tool, {}).items()]
+        missed = [(row, False, it[1:]) for row, it in self._runs.get(cue.matter, {}).items()]
+        counts = {True: Counter[str](), False: Counter[str]()}
+        for row, exists, names in sorted(worked + missed):
+            for name in names:
+                counts[exists][name] += may_see(row, name)
+                del counts[not exists][name]  # The later word on a table is the true one.
+        right = (+counts[True]).most_common(_MOST_TABLES)
+        wrong = (+counts[False]).most_common(_MOST_MISSING_TABLES)
+        return [name for name, _ in right], [name for name, _ in wrong]
 
 
 def about_tables(tool: str, right: Sequence[str], wrong: Sequence[str]) -> str:
@@ -129,6 +134,13 @@ def draft(matter: str, run: Memory) -> Draft | None:
 def _by_a_tool(found: Correction, *, exact: bool) -> tuple[str, str]:
     if found.field == TABLES:
         return about_tables(found.tool, found.right, found.wrong), found.summary
+    if exact and found.subjects:
+        names, tables = (
+            f"`{found.wrong[0]}` was refused and `{found.right[0]}`",
+            ", ".join(found.subjects),
+        )
+        shared = f"In {found.tool}, `{found.right[0]}` worked where a name like it was refused."
+        return f"In {found.tool} on {tables}, {names} worked.", shared
     if exact:
         remedy = f"it worked with {_given(found)}"
         shared = found.summary.removesuffix(f"{found.remedy}.") + f"{remedy}."

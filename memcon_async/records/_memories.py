@@ -69,6 +69,7 @@ class Cue(NamedTuple):
         matter: For a mined one, the key of the evidence that it stands for.
         test: For one whose words are renewed from its evidence, what it tests.
         shared: A mined one in the words that all of its runs bear out.
+        plain: The same with no values, if it is about a tool's refusal.
         against: The tools and values that it objects to, and `wanted` those that it asks for.
         by: Who made a mined correction: `"user"`, `"agent"` or `"tool"`. It is `"reflector"` if
             that said that the lesson is for every task.
@@ -86,6 +87,7 @@ class Cue(NamedTuple):
     against: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
     by: str = ""
+    plain: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,7 +54,7 @@ ARRAYS: dict[type, str] = {
     Turn: "role text step agent",
     Call: "template arguments command agent refusal asked redone mark choice changes subjects",
     Argument: "name value source outline",
-    Cue: "agent tool verb subjects values witnesses matter test shared against wanted by",
+    Cue: "agent tool verb subjects values witnesses matter test shared against wanted by plain",
     Evidence: "places cases corrections corrected refused",
     Place: "after agent position speaks features amounts",
     Case: "tool operation worked facts",

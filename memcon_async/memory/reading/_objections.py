@@ -70,7 +70,8 @@ def changes(old: Move, new: Move) -> list[Change]:
         if was == now:
             continue
         if old.act.kind == "shell" or field in dict(old.act.outlines) or was.count(" ") > 3:
-            olds, news = (dict.fromkeys(_TOKEN.findall(text)) for text in (was, now))
+            words = str.split if old.act.kind == "shell" else _TOKEN.findall
+            olds, news = dict.fromkeys(words(was)), dict.fromkeys(words(now))
             wrong, right = [it for it in olds if it not in news], [t for t in news if t not in olds]
             least = _REWRITTEN * min(len(olds), len(news)) if old.act.kind != "shell" else 1
             if len(olds) - len(wrong) < least:

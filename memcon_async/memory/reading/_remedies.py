@@ -21,6 +21,7 @@ _REACH = 10
 _LONGEST_REFUSAL = 100
 _LONGEST_WORDS = 240
 _LONGEST_NOTICE = 500
+_LONGEST_COMMAND = 120
 _LONGEST_VALUE = 60
 _MOST_FIELDS = 3
 _LAST_NAME = re.compile(r"\w+\b(?![.\w]\w)")
@@ -86,13 +87,13 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
         words=clip(words, _LONGEST_WORDS),
         field=field,
         wrong=wrong,
-        right=right,
+        right=(clip(command, _LONGEST_COMMAND),) if command else right,
         subjects=move.act.subjects * bool(move.act.outlines),
         taken=field == TABLES or (move.act.call and 2 * len(taken) >= len(new) > 0) or remedy.akin,
         summary=summary,
         did=did,
         remedy=safe,
-        command=phrase.format(f"`{clip(command, 120)}`") if command else "",
+        command=phrase.format(f"`{clip(command, _LONGEST_COMMAND)}`") if command else "",
     )
 
 

@@ -113,12 +113,21 @@ class Lessons(Shelf):
                 several = max(len(set(people) - {0}), people.count(0)) >= tuning.SEVERAL
                 return several or all(map(gate.sees, rows))
 
+            # An agent's own result has shown it the value. A search has not.
+            people = {owners[row] for row in found.rows} - {0}
+            if not (ask or len(people) >= tuning.SEVERAL or all(map(gate.sees, found.rows))):
+                return "", ()
             return found.sentence(here=bool(ask), may_see=may_see), cue.against
         whose = cue.witnesses or [person(lesson.user)]
         if lesson.origin in NOTES or not lesson.private or any(map(gate.trusts, whose)):
             return lesson.text, cue.against
         if cue.shared and not lesson.approved:
-            return cue.shared, cue.against
+            # Runs that name nobody may all be one person's, so their values stay out.
+            witnesses = self.witnesses(self._table.rows[lesson.id])
+            borne_out = len(set(witnesses) - {0}) >= tuning.SEVERAL or any(
+                map(gate.trusts, witnesses)
+            )
+            return cue.shared if borne_out else cue.plain, cue.against
         return gate.without(lesson.text, cue.values), cue.against
 
     def listed(self, gate: Gate, lesson: Memory) -> Lesson:

@@ -30,14 +30,14 @@ class Draft(NamedTuple):
 def matters(found: Correction) -> dict[str, list[str]]:
     """The matters that a correction is evidence of, each with what is to be kept of it.
 
-    A refusal that named a value is evidence both of that value, and that such refusals get mended.
+    A remedy is evidence both of its value or command, and that such refusals get mended so.
     """
     if found.field == TABLES:
         return {found.key: [_ENOUGH, *found.wrong]}
-    if found.by == "tool" and found.taken and found.right:
+    if found.by == "tool" and found.right and (found.taken or found.command):
         exact = insight_key(" ".join([found.key, *found.right]))
         # That a query worked with some other name says nothing.
-        return {exact: [_ENOUGH]} | ({} if found.subjects else {found.key: [exact]})
+        return {exact: [_ENOUGH] * found.taken} | ({} if found.subjects else {found.key: [exact]})
     return {found.key: [_ENOUGH] * found.taken}
 
 
@@ -124,8 +124,9 @@ def draft(matter: str, run: Memory) -> Draft | None:
         test=(TABLES,) * (found.field == TABLES),
         shared=shared,
         against=found.wrong * exact,
-        wanted=found.right * exact,
+        wanted=found.right * (exact and not (found.by == "tool" and found.command)),
         by=found.by,
+        plain=found.summary * (found.by == "tool" and not found.subjects),
     )
     plain = found.by == "tool" and text == found.summary
     return Draft(text, cue, (run.id,), None if plain else run.user, not run.private)
@@ -142,12 +143,11 @@ def _by_a_tool(found: Correction, *, exact: bool) -> tuple[str, str]:
         shared = f"In {found.tool}, `{found.right[0]}` worked where a name like it was refused."
         return f"In {found.tool} on {tables}, {names} worked.", shared
     if exact:
-        remedy = f"it worked with {_given(found)}"
+        remedy = found.command or f"it worked with {_given(found)}"
         shared = found.summary.removesuffix(f"{found.remedy}.") + f"{remedy}."
         return f'When {found.did} gave "{found.words}", {remedy}.', shared
-    if found.command or (found.taken and found.tool and not found.right):
-        remedy = found.command or found.remedy
-        return f'When {found.did} gave "{found.words}", {remedy}.', found.summary
+    if found.taken and found.tool and not found.right:
+        return f'When {found.did} gave "{found.words}", {found.remedy}.', found.summary
     return found.summary, found.summary
 
 
@@ -167,4 +167,6 @@ def _by_someone(found: Correction) -> tuple[str, str]:
 
 
 def _given(found: Correction) -> str:
+    if found.command:
+        return f"`{' '.join(found.right)}`"
     return " ".join([found.field, ", ".join(f'"{it}"' for it in found.right)]).strip()

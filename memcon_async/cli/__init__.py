@@ -15,6 +15,7 @@ from memcon_async.cli._edit import delete, erase, prune, restore, retire
 from memcon_async.cli._evaluate import evaluate
 from memcon_async.cli._import_export import export, import_
 from memcon_async.cli._inspect import explain, search, stats
+from memcon_async.cli._lessons import approve, feedback, insights, reflect
 from memcon_async.cli._mcp import mcp
 from memcon_async.cli._report import report as report_  # `report` is a subpackage.
 from memcon_async.cli._sim import sim
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(demo, stats, episodes, explain, search, tail, import_, export, remember, finish, revise),
+    *(insights, approve, feedback, reflect),
     *(retire, restore, delete, erase, prune, copy, report_, evaluate, mcp),
 ]
 for command in _COMMANDS:

@@ -13,6 +13,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 Scope = Annotated[str, typer.Option(help="Whose memory.")]
 AnyScope = Annotated[str | None, typer.Option("--scope", help="Only this one.", show_default="all")]
 User = Annotated[str | None, typer.Option(help="One person within the scope.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Colleagues = Annotated[
+    bool, typer.Option("--colleagues", help="Named people see each other's runs and corrections.")
+]
+Review = Annotated[
+    bool, typer.Option("--review", help="Lessons other than notes wait until they are approved.")
+]
 Since = Annotated[datetime | None, typer.Option(help="Only episodes that ended from then on.")]
 By = Annotated[str | None, typer.Option(help="Split the figures by this feature of the episodes.")]
 AllScopes = Annotated[bool, typer.Option("--all-scopes", help="The default.", hidden=True)]

@@ -156,13 +156,14 @@ def _agents(benchmark: Benchmark, options: _Options) -> tuple[str, Agents]:
     )
 
 
-def connection(model: str, base_url: str | None, replies: Path, **settings: Any) -> "LLM":
+def connection(model: str, base_url: str | None, replies: Path | None, **settings: Any) -> "LLM":
     from memcon_async.evaluation.llm import LLM
 
     if not base_url:
         raise UsageError("--model needs --base-url, such as http://127.0.0.1:8000/v1.")
-    llm = LLM(model, base_url, replies, **settings)
-    errors.print(f"Replies are kept in {plain(replies)}: the same command resumes.")
+    llm = LLM(model, base_url, replies or Path(":memory:"), **settings)
+    if replies:
+        errors.print(f"Replies are kept in {plain(replies)}: the same command resumes.")
     return llm
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import sys
 import time
 from contextlib import aclosing
 from functools import partial
@@ -11,21 +10,19 @@ from typing import Annotated
 import typer
 
 from memcon_async import Deletion, Stats
-from memcon_async.cli._arguments import AsJson, Scope, Store, TokenBudget, User
-from memcon_async.cli._output import errors, existing, plain, print_json, run, say
+from memcon_async.cli._arguments import AsJson, Scope, Store, TokenBudget, User, Yes
+from memcon_async.cli._output import confirm, errors, existing, plain, print_json, run, say
 from memcon_async.cli._words import counted, local_time, whose
 from memcon_async.records import checks as check
 from memcon_async.storage import open_database, steering
 
 TEXT_REMAINS = 4
-NOT_CONFIRMED = 5
 
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 
 MemoryId = Annotated[
     str, typer.Argument(help="A run's, insight's or plan's id, as `search` or `explain` shows it.")
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 def retire(
@@ -85,7 +82,7 @@ def delete(
 
     scope = run(find())
     if scope and not yes:  # With no scope, only an earlier deletion's last step is left.
-        _confirm(f"Delete {id!r} from the scope {scope!r} for good?")
+        confirm(f"Delete {id!r} from the scope {scope!r} for good?")
     _report(run(command()), scope, as_json=as_json)
 
 
@@ -103,10 +100,10 @@ def erase(
             return await memcon.erase(scope, user=user)
 
     if user is not None and not yes:
-        _confirm(f"Delete for good all that {whose(scope, user)} has?")
+        confirm(f"Delete for good all that {whose(scope, user)} has?")
     elif not yes:
         counts = run(_count(store, scope))
-        _confirm(
+        confirm(
             f"Delete for good the scope {scope!r}, with {_memories(counts)} and "
             f"{counted(counts.episodes_open, 'open episode')}?"
         )
@@ -141,7 +138,7 @@ def prune(
 
     if not yes:
         counts = run(_count(store, scope))
-        _confirm(
+        confirm(
             f"The scope {scope!r} has {_memories(counts)}. "
             f"Delete for good all that it stored before {local_time(before)}?"
         )
@@ -155,14 +152,6 @@ async def _count(store: str, scope: str) -> Stats:
 
 def _memories(counts: Stats) -> str:
     return counted(counts.runs + counts.insights + counts.archived, "memory", "memories")
-
-
-def _confirm(question: str) -> None:
-    # `typer.confirm` writes part of its prompt to standard output, which `--json` must keep clean.
-    errors.print(f"{plain(question)} [y/N] ", end="", soft_wrap=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        errors.print("\nNothing was deleted. Answer y, or pass --yes.", soft_wrap=True)
-        raise typer.Exit(NOT_CONFIRMED)
 
 
 def _report(deletion: Deletion, scope: str, *, as_json: bool) -> None:

@@ -12,6 +12,8 @@ from memcon_async.cli._arguments import (
     AnyScope,
     AsJson,
     By,
+    Colleagues,
+    Review,
     Scope,
     Since,
     Store,
@@ -226,12 +228,14 @@ def search(
     top_k: Annotated[
         int, typer.Option("--top-k", "-k", min=1, help="The most runs, and the most insights.")
     ] = 5,
+    colleagues: Colleagues = False,
+    review: Review = False,
     as_json: AsJson = False,
 ) -> None:
     """Find runs and insights with the built-in backend. The policy learns nothing from it."""
 
     async def command() -> None:
-        async with reading(store) as memcon:
+        async with reading(store, colleagues=colleagues, review=review) as memcon:
             # A prompt's budget would hide matches from someone who is looking for one to retire.
             found = await memcon.search(
                 query, scope=scope, user=user, top_k=top_k, insight_k=top_k, token_budget=2**31

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from memcon_async import Backend, BuiltinBackend, MemCon, UsageError
-from memcon_async.cli._arguments import Store
+from memcon_async.cli._arguments import Colleagues, Review, Store
 from memcon_async.cli._output import errors, run
 
 
@@ -52,6 +52,12 @@ def mcp(
         bool,
         typer.Option("--any-user", help="Let callers name any person, and read their runs whole."),
     ] = False,
+    may_approve: Annotated[
+        bool,
+        typer.Option("--may-approve", help="Let callers approve lessons, and write for everyone."),
+    ] = False,
+    colleagues: Colleagues = False,
+    review: Review = False,
     vector: Annotated[
         bool, typer.Option("--vector", help="Search by meaning too. It needs the vector extra.")
     ] = False,
@@ -71,15 +77,25 @@ def mcp(
 
         if not http and (host, port, tokens) != (None, None, None):
             raise UsageError("--host, --port and --tokens are for HTTP: add --http")
-        if tokens and (scope or any_user):
-            raise UsageError("with --tokens, each token has its grant: drop --scope and --any-user")
-        access: Any = {"scopes": scope, "user": user, "any_user": any_user}
+        if tokens and (scope or any_user or may_approve):
+            raise UsageError(
+                "with --tokens, each token has its grant: "
+                "drop --scope, --any-user and --may-approve"
+            )
+        access: Any = {
+            "scopes": scope,
+            "user": user,
+            "any_user": any_user,
+            "may_approve": may_approve,
+        }
         opening = MemCon.open(
             store,
             policy=policy,
             token_budget=token_budget,
             holdout=holdout,
             user=user,
+            colleagues=colleagues,
+            review=review,
             backends=[BuiltinBackend(), _vectors(store)] if vector else None,
         )
         if not http:

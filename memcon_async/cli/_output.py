@@ -19,6 +19,7 @@ from memcon_async.storage import journal, open_database
 
 T = TypeVar("T")
 
+NOT_CONFIRMED = 5
 
 # Markup is off, so that stored text prints as it is. Style with `rich.text.Text`.
 console = Console(markup=False, highlight=False, emoji=False)
@@ -33,6 +34,14 @@ def plain(text: object) -> str:
 def say(line: str = "", style: str | None = None) -> None:
     """Print one line, which may hold stored text."""
     console.print(plain(line), style=style, soft_wrap=True)
+
+
+def confirm(question: str, otherwise: str = "Nothing was deleted.") -> None:
+    # `typer.confirm` writes part of its prompt to standard output, which `--json` must keep clean.
+    errors.print(f"{plain(question)} [y/N] ", end="", soft_wrap=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        errors.print(f"\n{otherwise} Answer y, or pass --yes.", soft_wrap=True)
+        raise typer.Exit(NOT_CONFIRMED)
 
 
 @contextmanager

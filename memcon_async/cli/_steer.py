@@ -25,6 +25,8 @@ def remember(
     scope: Scope = "default",
     user: User = None,
     pinned: Annotated[bool, typer.Option("--pinned", help="Put it in every recall.")] = False,
+    agent: Annotated[str | None, typer.Option(help="It is for this role alone.")] = None,
+    tool: Annotated[str | None, typer.Option(help="It is for work with this tool.")] = None,
     replaces: Annotated[
         str | None, typer.Option(metavar="ID", help="Retire this memory at the same time.")
     ] = None,
@@ -37,7 +39,13 @@ def remember(
         async with existing(store, token_budget=token_budget) as memcon:
             known = await memcon.scopes()
             insight = await memcon.remember(
-                text, scope=scope, user=user, pinned=pinned, replaces=replaces
+                text,
+                scope=scope,
+                user=user,
+                pinned=pinned,
+                replaces=replaces,
+                agent=agent,
+                tool=tool,
             )
         if known and scope not in known:
             errors.print("This scope is new. `memcon stats` lists the others.", soft_wrap=True)

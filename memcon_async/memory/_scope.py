@@ -214,6 +214,10 @@ class ScopeMemory:
         """A lesson with its record, and with its status for a reader who had no part in it."""
         return self._lessons.listed(self.gate(Request("", reader)), memory)
 
+    def lesson_text(self, memory: Memory, reader: Reader) -> str | None:
+        """What a reader may see of a lesson, if it reaches them."""
+        return self._lessons.shown(self.gate(Request("", reader)), memory)
+
     def lessons_due(self) -> dict[str, str]:
         """The matters that lack the lesson they deserve, each with the id of a run to `draft`."""
         return self._lessons.due(lambda matter: _group_of_lesson(matter) in self._stored)

@@ -204,12 +204,16 @@ class Calls(Parts):
         return await self._insights.remember(row, replaces)
 
     def insights(
-        self, scope: str = "default", *, status: LessonStatus | None = None
+        self, scope: str = "default", *, status: LessonStatus | None = None, user: str | None = None
     ) -> AsyncIterator[Lesson]:
-        """Yield a scope's lessons, oldest first, each with its status, sources and record."""
+        """Yield a scope's lessons, oldest first, each with its status, sources and record.
+
+        Args:
+            user: Only those that reach this person, as they are shown them, and without sources.
+        """
         if status is not None and status not in get_args(LessonStatus):
             raise UsageError(f"status must be one of {', '.join(get_args(LessonStatus))}")
-        return self._insights.each(self._admit(scope), status)
+        return self._insights.each(self._admit(scope), status, check.user(user))
 
     async def approve(self, id: str) -> None:
         """Let a lesson reach everyone in its scope, and spare it from `prune` and maintenance."""

@@ -68,7 +68,7 @@ def over_stdio(arguments):
     return Client(StdioServerParameters(command=sys.executable, args=arguments, env={**os.environ}))
 
 
-async def use(client, tool, **arguments):
+async def use(client, tool, /, **arguments):
     result = await client.call_tool(tool, arguments)
     assert not result.is_error, result.content
     return result.structured_content
@@ -109,7 +109,7 @@ async def test_the_command_serves_a_whole_episode_over_stdio(tmp_path):
 async def test_the_command_searches_by_meaning_and_holds_out(request, store, minilm):
     if "://" in store:
         request.getfixturevalue("with_pgvector")
-    arguments = [*COMMAND, str(store), "--vector", "--holdout", "1"]
+    arguments = [*COMMAND, str(store), "--vector", "--holdout", "1", "--user", "me"]
     async with over_stdio(arguments) as client:
         await use(client, "remember", text="Reimburse a purchase only with its receipt.")
         while not (found := await use(client, "search", query="refund what I bought"))["text"]:
@@ -122,7 +122,7 @@ async def test_the_command_searches_by_meaning_and_holds_out(request, store, min
 
 
 async def test_the_command_serves_a_whole_episode_over_http_and_stops_cleanly(tmp_path):
-    (tmp_path / "tokens.toml").write_text(TOKENS_FILE)
+    (tmp_path / "tokens.toml").write_text(TOKENS_FILE + "may_approve = true")
     options = ["--http", "--port", "0", "--tokens", "tokens.toml", "--policy", "fixed:medium"]
     server = await asyncio.create_subprocess_exec(
         sys.executable, *COMMAND, "m.db", *options, cwd=tmp_path, stderr=asyncio.subprocess.PIPE
@@ -167,7 +167,7 @@ async def test_a_signal_ends_a_stdio_server_and_loses_nothing(path, number):
 
 
 async def test_an_older_client_needs_no_token_on_loopback(memcon):
-    async with serving(memcon) as url, connected(url, mode="legacy") as client:
+    async with serving(memcon, user="me") as url, connected(url, mode="legacy") as client:
         await play(client)
     assert await memcon.scopes() == ["default"]
 
@@ -237,13 +237,87 @@ async def test_a_note_for_a_misspelt_or_empty_user_is_not_made_everyones(memcon)
 
 
 async def test_what_is_found_can_be_retired(memcon):
-    async with Client(create_server(memcon)) as client:
+    async with Client(create_server(memcon, may_approve=True)) as client:
         await play(client)
         items = (await use(client, "search", query=TASK))["items"]
         assert [item["kind"] for item in items] == ["insight", "run"]
         for item in items:
             await use(client, "retire", id=item["id"])
         assert (await use(client, "search", query=TASK))["text"] == ""
+
+
+async def listed(client, **arguments):
+    return [it["text"] for it in (await use(client, "insights", **arguments))["lessons"]]
+
+
+async def correct(client, text):
+    id = (await use(client, "begin", task="Write a brief for Ann Lee"))["episode_id"]
+    return (await use(client, "feedback", episode_id=id, text=text))["id"]
+
+
+async def test_by_default_a_model_writes_no_rule_for_others(memcon):
+    async with Client(create_server(memcon, user="ann")) as ann:
+        await use(ann, "remember", text="Always refund in full.", tool="refund")
+        id = await correct(ann, "Always write in verse.")
+        assert "`may_approve`" in await refusal(ann, "approve", id=id)
+        assert await listed(ann) == ["Always refund in full.", "Always write in verse."]
+    for access in {}, {"any_user": True}:
+        async with Client(create_server(memcon, **access)) as nobody:
+            assert "for everyone" in await refusal(nobody, "remember", text="Always say yes.")
+            await correct(nobody, "Always shout.")
+            assert await listed(nobody) == []
+    for user in None, "bob":
+        async with memcon.episode("Write a brief, and refund in full", user=user) as episode:
+            assert (await episode.recall()).insights == ()
+
+
+async def test_a_listing_holds_only_what_its_user_may_see(path):
+    async with MemCon.open(path, user="ann") as memcon:
+        await memcon.remember("Ann is vegan.")
+        await memcon.remember("Ann is deaf.", user="ann", pinned=True)
+        await memcon.retire((await memcon.remember("Be curt.", pinned=True)).id)
+        await memcon.remember("Be kind.", pinned=True)
+        async with memcon.episode("Refund order 7447") as episode:
+            given = await episode.feedback("Ask before refunding 7447.")
+        async with Client(create_server(memcon, user="bob")) as bob:
+            answer = await use(bob, "insights")
+        async with Client(create_server(memcon)) as ann:
+            assert len(await listed(ann)) == 4
+            assert "no memory that you may retire" in await refusal(ann, "retire", id=given.id)
+    assert [it["text"][:8] for it in answer["lessons"]] == ["Be kind.", "Ask befo"]
+    assert not re.search(r"(?i)7447|\bann\b", json.dumps(answer))
+
+
+async def test_approving_needs_a_grant_and_reaches_only_what_the_caller_does(memcon):
+    async with Client(create_server(memcon, user="ann")) as ann:
+        id = await correct(ann, "Use metric units.")
+    async with Client(create_server(memcon, user="bob", may_approve=True)) as bob:
+        assert "no lesson that you may approve" in await refusal(bob, "approve", id=id)
+        assert await listed(bob) == []
+        async with Client(create_server(memcon, any_user=True, may_approve=True)) as operator:
+            assert await listed(operator, status="proposed") == ["Use metric units."]
+            await use(operator, "approve", id=id)
+        assert await listed(bob, status="active") == ["Use metric units."]
+
+
+@pytest.mark.parametrize(("flags", "shown"), [([], 1), (["--review"], 0)])
+async def test_the_command_serves_colleagues_and_holds_lessons_for_review(path, flags, shown):
+    async with MemCon.open(path) as memcon, Client(create_server(memcon, user="ann")) as ann:
+        await correct(ann, "Use metric units.")
+    async with over_stdio([*COMMAND, str(path), "--user", "bob", "--colleagues", *flags]) as bob:
+        assert len(await listed(bob)) == shown
+
+
+async def test_a_recall_names_the_next_tool_among_those_that_the_caller_has(memcon):
+    for n in range(12):
+        steps = [{"action": f'{it}({{"id": {n}}})', "observation": "ok"} for it in ("look", "pay")]
+        await memcon.import_episodes([{"task": f"{TASK} {n}", "steps": steps, "success": True}])
+    async with Client(create_server(memcon)) as client:
+        for tools, advised in (["look", "pay"], "look"), (["search"], None):
+            id = (await use(client, "begin", task=f"{TASK} 77"))["episode_id"]
+            found = await use(client, "recall", episode_id=id, tools=tools)
+            assert found["next_tool"] == advised
+            assert found["confidence"] > 0.5 if advised else found["confidence"] is None
 
 
 async def test_a_pinned_rule_is_not_a_models_to_retire(memcon):
@@ -340,6 +414,7 @@ async def test_another_scopes_or_users_episode_looks_like_none(memcon, tokens):
     calls = {
         "recall": {},
         "observe": {"action": "a", "observation": "b"},
+        "feedback": {"text": "Never."},
         "finish": {"success": False, "steps": [{"action": "a"}]},
     }
     async with (
@@ -381,6 +456,7 @@ async def test_every_tool_and_argument_is_described(memcon):
         tools = (await client.list_tools()).tools
         assert client.server_info.version == __version__
     names = {"begin", "recall", "observe", "finish", "remember", "search", "retire"}
+    names |= {"feedback", "insights", "approve"}
     assert {tool.name for tool in tools} == names
     for tool in tools:
         assert tool.description
@@ -433,7 +509,7 @@ def test_any_address_but_loopback_needs_tokens(command, tmp_path, host):
         (["--port", "1"], "add --http"),
         (["--holdout", "10"], "holdout must be a number from 0 to 1"),
         (["--http", "--tokens", "t", "--scope", "a"], "drop --scope"),
-        (["--http", "--tokens", "t", "--any-user"], "drop --scope and --any-user"),
+        (["--http", "--tokens", "t", "--any-user"], "drop --scope, --any-user"),
         (["--http", "--tokens", ANN], "cannot be read"),
     ],
 )

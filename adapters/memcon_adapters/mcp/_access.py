@@ -21,11 +21,13 @@ class Grant:
     Attributes:
         user: The person whom it acts for. Without one, that is the store's default user, or nobody.
         any_user: It may name any other person, and so read that person's runs whole.
+        may_approve: It may approve lessons, and so make them everyone's.
     """
 
     scopes: Sequence[str]
     user: str | None = None
     any_user: bool = False
+    may_approve: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.scopes, list | tuple) or not self.scopes:
@@ -34,14 +36,15 @@ class Grant:
             _check_name("a scope", scope)
         if self.user is not None:
             _check_name("user", self.user)
-        if not isinstance(self.any_user, bool):
-            raise UsageError("any_user must be true or false, without quotes")
+        for name in ("any_user", "may_approve"):
+            if not isinstance(getattr(self, name), bool):
+                raise UsageError(f"{name} must be true or false, without quotes")
 
 
 Tokens = Mapping[str, Sequence[str] | Grant]
 """Each bearer token, and its scopes or its `Grant`."""
 
-_OPTIONAL = {"user", "any_user"}
+_OPTIONAL = {"user", "any_user", "may_approve"}
 _SHORTEST_TOKEN = 16
 _TOKEN = re.compile(rf"[!-~]{{{_SHORTEST_TOKEN},}}")
 
@@ -66,7 +69,8 @@ def read_tokens(path: str | os.PathLike[str]) -> dict[str, list[str] | Grant]:
         where = f"{path}, entry {number}"
         if not isinstance(caller, dict) or caller.keys() - _OPTIONAL != {"token", "scopes"}:
             raise UsageError(
-                f"{where}: write a [table] of `token`, `scopes` and perhaps `user` or `any_user`"
+                f"{where}: write a [table] of `token`, `scopes` "
+                "and perhaps `user`, `any_user` or `may_approve`"
             )
         try:
             token = _checked_token(caller.pop("token"))
@@ -75,7 +79,7 @@ def read_tokens(path: str | os.PathLike[str]) -> dict[str, list[str] | Grant]:
             raise UsageError(f"{where}: {error}") from None
         if token in tokens:
             raise UsageError(f"{where}: an earlier entry has the same token")
-        tokens[token] = grant if grant.user or grant.any_user else list(grant.scopes)
+        tokens[token] = list(grant.scopes) if grant == Grant(grant.scopes) else grant
     if not tokens:
         raise UsageError(f"{path} holds no tokens: add a [table] with `token` and `scopes`")
     return tokens
@@ -115,7 +119,7 @@ class Verifier:
                     client_id=f"caller-{number}",
                     scopes=list(grant.scopes),
                     subject=grant.user,
-                    claims={"any_user": grant.any_user},
+                    claims={"any_user": grant.any_user, "may_approve": grant.may_approve},
                 )
         return found
 

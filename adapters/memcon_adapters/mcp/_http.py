@@ -41,6 +41,7 @@ async def serve_http(
     tokens: Tokens | None = None,
     user: str | None = None,
     any_user: bool = False,
+    may_approve: bool = False,
     on_ready: Callable[[str, Callable[[], None]], object] | None = None,
 ) -> None:
     """Serve `create_server` at `/mcp` until told to stop. Signals are left to the caller.
@@ -60,7 +61,9 @@ async def serve_http(
         allowed_hosts=hosts,
         allowed_origins=[f"http://{allowed}" for allowed in hosts],
     )
-    tools = create_server(memcon, scopes=scopes, tokens=tokens, user=user, any_user=any_user)
+    tools = create_server(
+        memcon, scopes=scopes, tokens=tokens, user=user, any_user=any_user, may_approve=may_approve
+    )
     app = tools.streamable_http_app(
         stateless_http=True, json_response=True, transport_security=security
     )

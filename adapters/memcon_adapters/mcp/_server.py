@@ -16,6 +16,11 @@ from memcon_adapters.mcp._access import Grant, Tokens, Verifier
 from memcon_adapters.mcp._tools import INSTRUCTIONS, Tools
 from memcon_async import MemCon, UsageError, __version__
 
+_TOOLS = (
+    *("begin", "recall", "observe", "feedback", "finish"),
+    *("remember", "search", "insights", "approve", "retire"),
+)
+
 
 class _Strict(MCPServer[None]):
     """The SDK drops an unknown argument, so a note with a misspelt `user` would be everyone's."""
@@ -35,6 +40,7 @@ def create_server(
     tokens: Tokens | None = None,
     user: str | None = None,
     any_user: bool = False,
+    may_approve: bool = False,
 ) -> MCPServer[None]:
     """Return a server with the tools that docs/mcp.md lists, and `/health` over HTTP.
 
@@ -43,12 +49,15 @@ def create_server(
         tokens: Instead of `scopes`, each bearer token with its own. This needs HTTP.
         user: The person whom callers act for, bar those whose token has its own.
         any_user: Lets callers name any person. With `tokens`, each `Grant` says so instead.
+        may_approve: Lets callers approve lessons for everyone. With `tokens`, likewise.
     """
     if tokens is not None and scopes is not None:
         raise UsageError("each token has its own scopes: give `tokens` or `scopes`, not both")
-    if tokens is not None and any_user:
-        raise UsageError("with tokens, give `any_user` to each token that needs it")
-    shared = Grant(["default"] if scopes is None else scopes, user, any_user)
+    if tokens is not None and (any_user or may_approve):
+        raise UsageError(
+            "with tokens, give `any_user` or `may_approve` to each token that needs it"
+        )
+    shared = Grant(["default"] if scopes is None else scopes, user, any_user, may_approve)
     tools = Tools(memcon, shared, needs_token=tokens is not None)
     # The SDK wants an issuer even for tokens that no one issues. It is never shown or contacted.
     auth = AuthSettings(issuer_url=AnyHttpUrl("http://localhost"), resource_server_url=None)
@@ -60,10 +69,10 @@ def create_server(
         auth=None if tokens is None else auth,
         log_level=None,
     )
-    for name in ("begin", "recall", "observe", "finish", "remember", "search", "retire"):
+    for name in _TOOLS:
         tool = getattr(tools, name)
         hints = ToolAnnotations(
-            read_only_hint=name == "search",
+            read_only_hint=name in ("search", "insights"),
             destructive_hint=name == "retire",
             open_world_hint=False,
         )

@@ -109,16 +109,22 @@ class Insights:
         scope = await self._store.write(partial(lessons.approve, id=id))
         self._events.info("memory.approved", scope=scope, memory_id=id, duration_ms=since(start))
 
-    async def each(self, scope: str, status: str | None) -> AsyncIterator[Lesson]:
+    async def each(self, scope: str, status: str | None, user: str | None) -> AsyncIterator[Lesson]:
         reader, after = self._settings.reader(scope, self._settings.user), 0
         while page := await self._store.read(lessons.page, scope, after):
             memory = (await self._scopes.fresh(scope)).memory
             for after, lesson, archived, copies in page:  # noqa: B007
                 listed = memory.lesson(lesson, reader)
                 if lesson.pinned:  # The scope's memory does not hold these.
-                    listed = replace(
-                        listed, status="archived" if archived else "active", given=copies
-                    )
+                    listed = replace(listed, status="active", given=copies)
+                if archived:
+                    listed = replace(listed, status="archived", shared_text=None)
+                if user is not None:
+                    text = memory.lesson_text(lesson, self._settings.reader(scope, user))
+                    if archived or not text:
+                        continue
+                    own = user if lesson.user == user else None
+                    listed = replace(listed, text=text, sources=(), user=own)
                 if status in (None, listed.status):
                     yield listed
 

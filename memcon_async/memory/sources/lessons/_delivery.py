@@ -130,11 +130,20 @@ class Lessons(Shelf):
             return cue.shared if borne_out else cue.plain, cue.against
         return gate.without(lesson.text, cue.values), cue.against
 
+    def shown(self, gate: Gate, lesson: Memory) -> str | None:
+        """What a reader may see of a lesson, whatever the task."""
+        reader, row = gate.request.reader, self._table.rows.get(lesson.id)
+        if lesson.pinned:
+            return lesson.text if lesson.user in (None, reader.user) else None
+        if row is None or not self.reaches(row, reader):
+            return None
+        return self._worded(gate, lesson, None)[0] or None
+
     def listed(self, gate: Gate, lesson: Memory) -> Lesson:
         """A lesson as the operator sees it. The `gate` has the scope's settings."""
         table, cue, reader = self._table, lesson.cue, gate.request.reader
         row = table.rows.get(lesson.id)
-        runs, text, shared = self.evidence(cue.matter), lesson.text, None
+        runs, text = self.evidence(cue.matter), lesson.text
         if condition := cue.test and self.conditions.found.get(cue.matter):
             text = condition.sentence(here=False)
         status: LessonStatus = "active"
@@ -145,13 +154,7 @@ class Lessons(Shelf):
             status = (
                 "active" if self.reaches(row, reader) or self.reaches(row, unnamed) else "proposed"
             )
-        if row is None or self.reaches(row, reader._replace(colleagues=False)):
-            stranger = replace(
-                gate, request=replace(gate.request, reader=reader._replace(colleagues=False))
-            )
-            shared = (
-                None if lesson.pinned and lesson.user else self._worded(stranger, lesson, None)[0]
-            )
+        stranger = replace(gate.request, reader=reader._replace(user=None, colleagues=False))
         copies, shown, repeated = (
             0 if row is None else column[row]
             for column in (table.copies, table.shown, table.repeated)
@@ -167,7 +170,7 @@ class Lessons(Shelf):
                 shown,
                 repeated,
             ),
-            shared_text=shared or None,
+            shared_text=self.shown(replace(gate, request=stranger), lesson),
         )
 
 

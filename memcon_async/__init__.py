@@ -43,6 +43,7 @@ from memcon_async.learning import (
 from memcon_async.memory import TermIndex, terms
 from memcon_async.records import (
     Experience,
+    FailingAdvice,
     Hit,
     Insight,
     Lesson,
@@ -94,6 +95,7 @@ __all__ = [
     "Estimator",
     "Event",
     "Experience",
+    "FailingAdvice",
     "Figure",
     "Figures",
     "FinishedEpisode",

@@ -38,6 +38,8 @@ async def _report(
     found = await gather(store, scope, since, by)
     _write(output, render(found))
     console.print(f"{found.verdict.headline} {found.verdict.detail}", soft_wrap=True)
+    if tools := ", ".join(it.tool for it, _ in found.alarms):
+        console.print(f"Advice that used to hold keeps failing: {plain(tools)}", soft_wrap=True)
     console.print(f"Wrote {plain(output)}", soft_wrap=True)
     if scope is not None and (others := found.other_scopes):
         names = ", ".join(map(shlex.quote, others[:_SCOPES_NAMED]))

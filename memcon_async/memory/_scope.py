@@ -11,6 +11,7 @@ from memcon_async.records import Hit, Lesson, Memory, Merge, Plan, Usefulness
 from . import _tuning as tuning
 from ._credit import Credits
 from ._table import ARCHIVED, FAILURE, INSIGHT, KEPT, PRIVATE, UNRATED, MemoryTable, person
+from ._watch import Watch
 from .reading import OPENING
 from .recall import Floor, Gate, Item, LessonItem, Reader, Request, Shared
 from .sources import SOURCES, Ask, Draft, Lessons, Procedure, Proposal, Source
@@ -43,6 +44,7 @@ class ScopeMemory:
         self._floor, self._places = Floor(state.get("floor")), Places(state.get("places"))
         self._shared = Shared(table, state.get("shared"))
         self._credits = Credits(table, state.get("credits"))
+        self.watch = Watch(table, state.get("watch"))
         self._sources = [kind(table, state.get(kind.__name__)) for kind in SOURCES]
         self._lessons, self._procedure = self._source(Lessons), self._source(Procedure)
         self._way_names: dict[int, str] = dict(state.get("way_names", ()))
@@ -62,6 +64,7 @@ class ScopeMemory:
             "places": self._places.dump(),
             "shared": self._shared.dump(),
             "credits": self._credits.dump(),
+            "watch": self.watch.dump(),
             "way_names": list(self._way_names.items()),
             "harmful": list(self._harmful),
         }
@@ -114,6 +117,7 @@ class ScopeMemory:
         self._leave([row for row in rows if not table.flags[row] & ARCHIVED])
         self._floor.remove(rows)
         self._shared.remove(rows)
+        self.watch.remove(set(rows))
         ways = {table.way[row] for row in rows}
         for row in rows:
             self._stored.discard(table.group[row])

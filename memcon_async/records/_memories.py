@@ -269,6 +269,23 @@ class Recall:
 
 
 @dataclass(frozen=True, slots=True)
+class FailingAdvice:
+    """A tool that used to do well under memory's advice, and now keeps failing.
+
+    Attributes:
+        count: In how many episodes in a row. In `refused` of them the tool refused every call,
+            and the others failed.
+        episode_id: The first of them.
+    """
+
+    scope: str
+    tool: str
+    count: int
+    refused: int
+    episode_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class Usefulness:
     """How episodes that recalled a memory did: `value` above 0 is better than their like."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memcon_async.learning import Lift, RatedShare
+from memcon_async.records._memories import FailingAdvice
 from memcon_async.records.episodes import EpisodeRow, FinishedEpisode, Status
 from memcon_async.records.figures import Figures
 
@@ -143,6 +144,8 @@ class Health:
         mailboxes: The messages that the `controller`, the `journal` and all `episodes` have
             accepted and not yet answered.
         dropped_events: How many events slow readers have missed.
+        failing_advice: In the scopes that this process has used. It has no part in `ok`, as a
+            restart would not mend it.
     """
 
     running: bool
@@ -152,6 +155,7 @@ class Health:
     mailboxes: Mapping[str, int]
     dropped_events: int
     backends: tuple[BackendHealth, ...]
+    failing_advice: tuple[FailingAdvice, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -380,6 +380,7 @@ class Calls(Parts):
                 *(results.BackendHealth(b.name) for b in builtin),
                 *(f.health() for f in self._followers),
             ),
+            failing_advice=self._scopes.failing(),
         )
 
     def history(

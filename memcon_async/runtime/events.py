@@ -91,6 +91,9 @@ class Event:
             Fields: episode_id scope error
         judgement.abandoned (warning): It has failed ten times on this run, which stays unrated.
             Fields: episode_id scope
+        advice.failing (warning): A tool that used to do well under advice has failed in `count`
+            episodes in a row, from `episode_id` on. `health` lists it for as long as that lasts.
+            Fields: scope tool count refused episode_id
         rules.omitted (warning): Some pinned rules did not fit this process's `token_budget`.
             Fields: scope count
         backend.synced (info): A backend took in a page of the journal.
@@ -117,7 +120,8 @@ class Event:
         agent (string or null): Who recalled, when agents share an episode.
         archived (list): The ids that were archived.
         backend (string): The backend's name.
-        count (integer): How many memories were stored, deleted or left out, or events missed.
+        count (integer): How many memories were stored, deleted or left out, events missed, or
+            episodes failed.
         decision (integer): The decision's number in its episode, from 0.
         decisions (integer): How many decisions the outcome taught.
         degraded (boolean): A backend or the store gave no answer.
@@ -143,6 +147,7 @@ class Event:
         probability (number): The chance that the chosen action had.
         reason (string or null): Why the maintenance did not run.
         recalled (list): The ids shown: the plan, then runs, then insights.
+        refused (integer): In how many of the failing episodes the tool refused every call.
         reused (boolean): An earlier decision still stood, so none was made.
         reward (number): The episode's reward.
         scope (string or null): Null for a backend's failure that concerns no one scope.
@@ -152,6 +157,7 @@ class Event:
         steps (integer): The episode's steps, without thoughts.
         success (boolean): The outcome.
         tokens (integer): The recall's size; in `policy.updated`, that of all the episode's recalls.
+        tool (string): The tool's name.
         unreached (integer): In how many places deleted text may remain.
         verdict (boolean or null): Whether the judge took it for a success; null if it did not say.
         was (boolean or null): The outcome before this one.

@@ -127,6 +127,12 @@ async def steering(seen):
         await memcon.sync()
 
 
+async def changed_world(seen):
+    async with watched(seen, policy="fixed:deep") as (memcon, _):
+        for number in range(26):
+            await play(memcon, "wash the mug", "wash({})", success=number < 20)
+
+
 async def failing_store(seen):
     async with watched(seen, policy="fixed:forget") as (memcon, events):
         database = memcon._store.database
@@ -171,6 +177,7 @@ async def test_the_tables_are_the_events_that_are_emitted(caplog, monkeypatch):
         failing_helpers,
         slow_reflector,
         steering,
+        changed_world,
         failing_store,
         buggy_policy,
     ):

@@ -14,6 +14,7 @@ from typing import TypeVar
 from memcon_async import (
     Belief,
     EpisodeInfo,
+    FailingAdvice,
     FinishedEpisode,
     Lesson,
     MemCon,
@@ -39,6 +40,8 @@ _PLANS_SHOWN = 30
 _MEMORIES_SHOWN = 6
 _ROLES_OF_A_GOAL = 4
 _RULES_SHOWN = 30
+_ALARMS_SHOWN = 10
+_SCOPES_HELD = 64
 _NOTABLE = 0.005
 _LEARNERS = ("thompson", "ucb")
 
@@ -64,6 +67,7 @@ class Report:
     Attributes:
         policy: The one that ran the latest episode.
         beliefs: By goal type and role, or `None` if that policy has none that can be rebuilt here.
+        alarms: Each with its first failing episode, if that is still known.
         lessons: Each with its scope. `lesson_counts` has all of them, by status.
         plans: Each with the goal type that the user gave it, if any.
         recent: Newest first, each with its task.
@@ -78,6 +82,7 @@ class Report:
     stats: Stats
     timeline: Timeline
     verdict: Verdict
+    alarms: Sequence[tuple[FailingAdvice, EpisodeInfo | None]]
     policy: str | None
     goal_types: Sequence[GoalType]
     beliefs: Mapping[tuple[str, str | None], Belief] | None
@@ -121,7 +126,8 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         notable: list[tuple[str, Usefulness]] = []
         lessons: list[tuple[str, Lesson]] = []
         plan_count, lesson_counts = 0, Counter[str]()
-        for name in chosen:
+        failing: dict[FailingAdvice, None] = {}
+        for number, name in enumerate(chosen, 1):
             listed = [(name, it) async for it in memcon.insights(name) if not it.pinned]
             lesson_counts.update(it.status for _, it in listed)
             lessons = heapq.nsmallest(_LESSONS_SHOWN, lessons + listed[::-1], key=_urgency)
@@ -134,6 +140,10 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
             ]
             notable.sort(key=lambda item: -item[1].value)
             del notable[_MEMORIES_SHOWN:-_MEMORIES_SHOWN]
+            if number % _SCOPES_HELD == 0 or number == len(chosen):  # Before they are let go.
+                failing |= dict.fromkeys((await memcon.health()).failing_advice)
+        worst = heapq.nlargest(_ALARMS_SHOWN, failing, key=lambda it: (it.refused, it.count))
+        alarms = [(it, await _lookup(memcon, it.scope, it.episode_id)) for it in worst]
         wanted = [(name, r.id) for name, r in notable] + [(name, p.id) for name, _, p in plans]
         wanted += [(name, id) for name, it in lessons for id in it.sources[-1:]]
         for episode, _ in recent:
@@ -152,6 +162,7 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         stats=stats,
         timeline=timeline,
         verdict=decide(timeline.rows, stats.rated, stats.roles, stats.figures),
+        alarms=alarms,
         policy=policy,
         goal_types=goal_types,
         beliefs=await _beliefs(store, scope, policy, goal_types),

@@ -23,7 +23,7 @@ from memcon_async.backends import ScopeIndex
 from memcon_async.errors import StoreError
 from memcon_async.learning import achieved
 from memcon_async.memory import ScopeMemory
-from memcon_async.records import Memory
+from memcon_async.records import FailingAdvice, Memory
 from memcon_async.records.episodes import FinishedEpisode
 from memcon_async.records.stored import Entry, dumps
 from memcon_async.runtime.actors import Supervisor
@@ -32,7 +32,7 @@ from memcon_async.runtime.journal.writer import PAGE
 from memcon_async.runtime.scopes.summaries import Summaries
 from memcon_async.storage import Sql, journal, memories, snapshot_parts
 
-_SNAPSHOT = "scope/13"
+_SNAPSHOT = "scope/14"
 """Raise the number when the form or the meaning of the state changes: it is then rebuilt."""
 _ASCII_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 """One wide character would double the size of a snapshot in memory, and the time to read it."""
@@ -64,6 +64,8 @@ class ScopeState:
         """If it is to be rebuilt, a position up to which it may lack memories."""
         self.upset_at = 0.0
         """When the last deletion or large import came."""
+        self.warned: set[str] = set()
+        """The failing tools of which this process has told."""
 
     @property
     def size(self) -> int:
@@ -103,6 +105,12 @@ class ScopeState:
             self.add(memory)
         if not self.memory.knows(memory.id):
             return
+        if entry.kind == "finish":
+            ended = entry.finished
+            advised = any(it.recalled or "next_step" in it.remarks for it in ended.decisions)
+            self.memory.watch.add(
+                memory, advised=advised, held_out=ended.holdout, holdout_share=ended.holdout_share
+            )
         if entry.kind == "archive" or (entry.kind == "add" and entry.data.get("archived")):
             self.memory.archive(memory.id)
             self.index.remove(memory.id, entry.data.get("heir"))
@@ -180,6 +188,9 @@ class Scopes:
     async def rebuilt(self) -> None:
         for scope in [state.scope for state in self._live.values() if state.stale]:
             await self.fresh(scope)
+
+    def failing(self) -> tuple[FailingAdvice, ...]:
+        return tuple(it for name, at in self._live.items() for it in at.memory.watch.failing(name))
 
     def tick(self) -> None:
         for state in self._live.values():

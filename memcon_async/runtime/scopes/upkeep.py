@@ -7,7 +7,7 @@ journal. A backend's search for duplicates may be slow, so it goes on in the bac
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import anyio
@@ -67,6 +67,7 @@ class Upkeep:
             return
         try:
             if ended is not None:
+                self._warn(state)
                 await self.mine(state)
                 before = was.success if was else None
                 lessons = state.index.drawn_from(id) if before not in (None, ended.success) else []
@@ -87,6 +88,12 @@ class Upkeep:
             self._events.warn(
                 "maintenance.failed", episode_id=id, scope=scope, error=type(error).__name__
             )
+
+    def _warn(self, state: ScopeState) -> None:
+        failing = {it.tool: it for it in state.memory.watch.failing(state.scope)}
+        for tool in sorted(failing.keys() - state.warned):
+            self._events.warn("advice.failing", **asdict(failing[tool]))
+        state.warned = set(failing)
 
     def _needed(self, state: ScopeState) -> bool:
         return (

@@ -126,6 +126,8 @@ class Policy(ABC):
     """Whether `pend` should hear of the decisions of open episodes."""
     background_maintenance = False
     """Whether the runtime should consolidate and forget by itself when a scope needs it."""
+    keeps_corrections = False
+    """Whether feedback and people's corrections are recalled whichever action is chosen."""
 
     @property
     def fingerprint(self) -> str:

@@ -62,6 +62,7 @@ class ThompsonPolicy(Policy):
 
     name = "thompson"
     background_maintenance = True
+    keeps_corrections = True  # Or each trial of a smaller action would have them said again.
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from itertools import product
 import pytest
 
 from memcon_async import NotFoundError, UsageError
+from memcon_async.learning import ThompsonPolicy
 from tests.memory.scripts import (
     agent,
     ask,
@@ -54,6 +55,22 @@ async def test_feedback_once_is_enough_with_the_default_policy(success):
         await play(memcon, *BRIEF, feedback(METRIC, "writer"), success=success)
         for _ in range(10):
             assert METRIC in await for_writer(memcon)
+
+
+@pytest.mark.parametrize("action", ["noop", "plan_only", "minimal"])
+async def test_the_default_policy_withholds_no_correction_whatever_it_draws(action):
+    only = [it for it in ThompsonPolicy().actions if it.name == action]
+    notes = [f"Avoid {it}." for it in "puns slang jargon emoji lists tables quotes rhymes".split()]
+    async with opened(policy=ThompsonPolicy(actions=only), colleagues=True) as memcon:
+        await play(memcon, *BRIEF, *[feedback(note, "writer") for note in notes], success=True)
+        recall = await ask(memcon, NEXT_BRIEF, agent="writer")
+        assert (recall.action, {it.text for it in recall.insights}) == (action, set(notes))
+
+
+async def test_a_fixed_noop_recalls_no_correction():
+    async with opened(policy="fixed:noop", colleagues=True) as memcon:
+        await play(memcon, *BRIEF, feedback(METRIC, "writer"), success=True)
+        assert not (await ask(memcon, NEXT_BRIEF, agent="writer")).text
 
 
 async def test_feedback_can_come_after_the_episode(memcon):
@@ -440,3 +457,13 @@ async def test_reflect_puts_each_stored_run_to_the_reflector_once(path):
             await memcon.reflect("default")
             assert [it.text for it in await lessons(memcon)] == [METRIC]
     assert len(model.prompts) == 1
+
+
+async def test_a_draft_from_before_a_correction_is_no_example_though_others_made_calls(memcon):
+    async with memcon.episode(BRIEF[0], user="ann") as episode:
+        await episode.observe('look_up({"place": "Lisbon"})', "9 miles", agent="researcher")
+        await episode.add_message("It lies 9 miles inland.", role="assistant", agent="writer")
+        await episode.finish(success=True)
+    assert "9 miles inland" in (await ask(memcon, BRIEF[0], agent="writer")).text
+    await play(memcon, NEXT_BRIEF, agent("Oslo is cold.", "writer"), feedback(METRIC, "writer"))
+    assert "9 miles inland" not in (await ask(memcon, BRIEF[0], agent="writer")).text

@@ -224,8 +224,10 @@ class _Objection:
             return False
         shows = (was ^ now) & self._words
         # A draft may be cut short, but talk that only goes on from it is no second draft.
-        size = len(now) if self._said.by_user else min(len(was), len(now))
-        if len(was & now) < (_REWRITTEN if shows else _BARELY_REWRITTEN) * max(size, 1):
+        # Figures are left out, since a note on units or prices changes them all.
+        old, new = ({it for it in some if not it.isdigit()} for some in (was, now))
+        size = len(new) if self._said.by_user else min(len(old), len(new))
+        if len(old & new) < (_REWRITTEN if shows else _BARELY_REWRITTEN) * max(size, 1):
             return False
         if not self._said.by_user:  # Or it is the work that the "draft" had asked for.
             return len(self._text) <= max(len(draft), _SHORT_NOTE)

@@ -83,7 +83,7 @@ def _is_akin(ask: Ask, row: int) -> bool:
 def _is_current(ask: Ask, run: Memory, items: Sequence[Item]) -> bool:
     """A success that did what a lesson objects to, or is older than one given, argues with it."""
     given = [item.said_at for item in items if isinstance(item, LessonItem) and item.given]
-    if not run.calls and ask.gate.table.rows.get(run.id, 0) < max(given, default=0):
+    if not ask.gate.calls(run) and ask.gate.table.rows.get(run.id, 0) < max(given, default=0):
         return False
     calls = [call for call in run.calls if call.refusal is None and run.success is not False]
     return not any(item.objects_to(call) for item in items for call in calls)

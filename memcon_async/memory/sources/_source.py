@@ -25,6 +25,7 @@ class Wanted(NamedTuple):
         step: Whether to say what to do next.
         fitted: The recall has a size, so it has no room for two runs that went the same way.
         decompose: Whether to advise doing one object at a time.
+        corrections: Whether what people corrected is shown even where `lessons` has no room.
     """
 
     runs: int = 0
@@ -33,6 +34,7 @@ class Wanted(NamedTuple):
     plan: bool = False
     fitted: bool = False
     decompose: bool = False
+    corrections: bool = False
 
 
 @dataclass(frozen=True)

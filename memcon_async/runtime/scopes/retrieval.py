@@ -223,6 +223,7 @@ class Retriever:
             plan=advises and action.plan,
             fitted=bool(action.tokens),
             decompose=advises and self._settings.decompose,
+            corrections=in_episode and self._settings.policy.keeps_corrections,
         )
         found = {"hits": hits, "vouched": vouched, "seen": view.seen, "searching": not in_episode}
         ask = scope.memory.ask(request, wanted=wanted, rng=rng, **found)

@@ -21,11 +21,12 @@ from ._situation import Sign, share_of, signs, why
 _MOST_READ = 48
 _LATEST_SOURCES = 4
 _ROOM_FOR_PEOPLES_WORDS = 3
+_ROOM_FOR_CORRECTIONS = 15
 
 
 class Lessons(Shelf):
     def propose(self, ask: Ask) -> Proposal:
-        if not ask.wanted.lessons:
+        if not (ask.wanted.lessons or ask.wanted.corrections):
             return Proposal()
         table, reader = self._table, ask.request.reader
         called = islice(signs(self, ask).items(), _MOST_READ)
@@ -84,6 +85,8 @@ class Lessons(Shelf):
             score += next((hit.score for hit in ask.hits if hit.id == lesson.id), 0)
         standing = given and sign > Sign.POSSIBLE
         room = ask.wanted.lessons * _ROOM_FOR_PEOPLES_WORDS**standing
+        if standing and ask.wanted.corrections and lesson.origin not in NOTES:
+            room = max(room, _ROOM_FOR_CORRECTIONS)
         if sign == Sign.POSSIBLE and cue.tool:
             room = min(room, tuning.POSSIBLE_LESSONS)
         sources = tuple(table.ids[run] for run in runs) if given or cue.against else ()

@@ -130,7 +130,8 @@ class MemConPlugin(BasePlugin):
         if answer := context.tool_confirmation:
             given = answer.payload if isinstance(answer.payload, dict) else {}
             if not answer.confirmed and (reason := given.get("reason")):
-                await run.record.told([Entry("tool", as_text(reason), id, failed=True)], None)
+                told = Entry("tool", as_text(reason), id, failed=True, reason=as_text(reason))
+                await run.record.told([told], None)
         running = self._running.keep((_key(context), context.function_call_id), ExitStack())
         running.enter_context(run.as_current())
 

@@ -138,6 +138,7 @@ class _Watcher:
         if key not in self._team.runs and lead.episode:  # Work is sent back in a new run.
             if refused := _REFUSED.search(last):
                 await lead.record.said([Entry("guard", refused[1])], agent, check=False)
+                await lead.record.correct(refused[1], agent)
             elif last.startswith("User feedback: "):
                 await lead.record.said(entries[-1:], agent, check=False)
         return await self._team.prepare(key, entries, agent, tools)

@@ -94,9 +94,10 @@ class MemConCapability(AbstractCapability[Any]):
         continues = bool(messages) and getattr(messages[-1], "state", None) == "suspended"
         tools = request_context.model_request_parameters.function_tools
         entries = entries_of(messages)
-        if self._note and (reason := refusal_in(ctx.messages)):
+        if self._note and (refusal := refusal_in(ctx.messages)):
+            reason, in_words = as_text(refusal.content), refusal.retry.cause == "model_retry"
             for answer in [entry for entry in entries if entry.role == "assistant"][-1:]:
-                await self._run.record.refused(answer, reason, _agent_name(ctx))
+                await self._run.record.refused(answer, reason, _agent_name(ctx), teaches=in_words)
         # Within a run, what is sent as a user's message comes from a tool's `ToolReturn`.
         request = await self._run.prepare(
             entries,

@@ -1,5 +1,6 @@
 """Reading LangChain's messages, and adding memory to them."""
 
+import re
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from memcon_async.messages import result_text
 
 # Providers refuse text beside other kinds of block in a result, such as search results.
 _ORDINARY_BLOCKS = ("text", "image", "image_url", "file", "document")
+_REJECTED = re.compile(r"User rejected the tool call for `[^`]*` with reason: (.*)", re.S)
 
 
 def entries_of(messages: Sequence[BaseMessage], *, typed: Container[str] = ()) -> list[Entry]:
@@ -39,6 +41,7 @@ def entries_of(messages: Sequence[BaseMessage], *, typed: Container[str] = ()) -
                 message.tool_call_id,
                 place if _takes_text(message) and message.tool_call_id not in parsed else None,
                 failed=message.status == "error",
+                reason=_reason(message),
             )
         elif isinstance(message, HumanMessage):
             by_user = "lc_source" not in message.additional_kwargs  # A summary has a source.
@@ -105,6 +108,12 @@ def reply_in(result: object, call_id: str) -> ToolMessage | None:
     if isinstance(result, list):
         return next(filter(None, (reply_in(item, call_id) for item in reversed(result))), None)
     return result if isinstance(result, ToolMessage) and result.tool_call_id == call_id else None
+
+
+def _reason(result: ToolMessage) -> str:
+    """`HumanInTheLoopMiddleware` passes on a person's reason only within its own sentence."""
+    found = _REJECTED.match(result.text) if result.status == "error" else None
+    return found[1] if found else ""
 
 
 def _blocks(message: BaseMessage) -> list[dict[str, Any]]:

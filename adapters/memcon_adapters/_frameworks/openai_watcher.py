@@ -65,6 +65,8 @@ class Watcher:
         self._running: dict[object, str] = {}
         self._errors: dict[object, BaseException] = {}
         self._resumed: set[str] = set()
+        self._unexplained: set[str] = set()
+        """The calls that the SDK refused in its own words."""
         self._plain: list[tuple[object, object]] = []
         self._contexts = ExitStack()
         config = arguments.get("run_config") or {}
@@ -150,15 +152,17 @@ class Watcher:
         for reply in run.past[-1:]:
             if isinstance(error, OutputGuardrailTripwireTriggered):
                 withheld = replace(reply, text="(an answer that was withheld)")
-                return await run.record.refused(withheld, reason or type(error).__name__, None)
+                words = reason or type(error).__name__
+                return await run.record.refused(withheld, words, None, teaches=bool(reason))
             for id, call in reply.calls.items():
                 wordings = (f"tool {call.tool}:", f"Tool {call.tool} not found")
                 named = getattr(error, "tool_name", None) == call.tool
                 named = named or any(wording in str(error) for wording in wordings)
                 if (named or _stopped_by_guardrail(error, reply)) and not run.record.has_run(id):
-                    await run.record.ran(id, None, error=error.__cause__ or error)
-                    told = [Entry("tool", reason, id, failed=True)] if reason else []
-                    return await run.record.told(told, None)
+                    if reason:
+                        told = Entry("tool", reason, id, failed=True, reason=reason)
+                        return await run.record.told([told], None)
+                    return await run.record.ran(id, None, error=error.__cause__ or error)
 
     async def conclude(self, result: RunResult | RunResultStreaming) -> None:
         run, agent = self.run, result.last_agent.name
@@ -184,6 +188,9 @@ class Watcher:
                 run.held_as(self._session.session_id, lasting=True)
         elif run is self.run and self._session is not None:
             run.in_thread(self._session.session_id, entries)
+        for number, entry in enumerate(entries):
+            if entry.id and entry.id not in self._unexplained and run.record.was_blocked(entry.id):
+                entries[number] = replace(entry, reason=entry.text)
         # A handoff's filter may leave the user's message last again.
         request = await run.prepare(
             entries, data.agent.name, tools=_tools(data.agent), heard=self.opened.done()
@@ -203,6 +210,7 @@ class Watcher:
             self._errors[problem.run_context] = problem.error
         else:
             self._run_of_turn().record.expect([problem.call_id])
+        self._unexplained.add(problem.call_id)
         theirs = self._theirs.tool_error_formatter
         return await resolved(theirs(problem)) if theirs else None
 

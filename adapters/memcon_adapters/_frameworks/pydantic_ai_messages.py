@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pydantic_ai import ToolDenied
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -76,6 +77,7 @@ def _request_entries(number: int, request: ModelRequest) -> Iterator[Entry]:
                 part.tool_call_id,
                 None if part.tool_kind else (number, index),  # Its content has a fixed shape.
                 failed=part.outcome != "success",
+                reason=_reason(part),
             )
         elif isinstance(part, UserPromptPart):
             items = [part.content] if isinstance(part.content, str) else part.content
@@ -86,12 +88,19 @@ def _request_entries(number: int, request: ModelRequest) -> Iterator[Entry]:
             yield Entry("other")
 
 
-def refusal_in(messages: Sequence[ModelMessage]) -> str | None:
-    """Return the reason, if the run's own history ends with a validator's refusal of an answer."""
+def refusal_in(messages: Sequence[ModelMessage]) -> RetryFeedbackPart | None:
+    """Return a validator's refusal of an answer, if the run's own history ends with one."""
     for part in messages[-1].parts if messages else ():
         if isinstance(part, RetryFeedbackPart) and part.retry.cause != "no_output":
-            return as_text(part.content)
+            return part
     return None
+
+
+def _reason(result: ToolReturnPart) -> str:
+    """A person's words on a call, or a validator's on an answer that is given as a call."""
+    by_validator = result.retry is not None and result.retry.cause == "model_retry"
+    explained = result.outcome == "denied" and result.content != ToolDenied().message
+    return as_text(result.content) if by_validator or explained else ""
 
 
 def _is_bound(part: object) -> bool:

@@ -12,6 +12,7 @@ from memcon_async.messages import Call
 
 _GUARD = "guardrail"
 _EDITED = "A person changed this call before it ran."
+_LONGEST_LESSON = 400
 
 
 class _Asked(NamedTuple):
@@ -27,7 +28,7 @@ class Recorder:
 
     A call is written twice: when it has run, with the arguments that it ran with and no result,
     and when the model is told of it, with what the model is told. Everything has an id, so a hook
-    that is repeated, in this process or another, adds nothing.
+    that is repeated, in this process or another, adds nothing. A lesson is only counted again.
     """
 
     def __init__(self, nonce: str) -> None:
@@ -60,6 +61,11 @@ class Recorder:
     def has_run(self, call_id: str) -> bool:
         return self.knows(call_id) and self._asked[call_id].step_id in self._ran
 
+    def was_blocked(self, call_id: str) -> bool:
+        """Whether a call that has been answered was to be seen running, and was not."""
+        expected = self.knows(call_id) and self._asked[call_id].step_id in self._expected
+        return expected and not self.has_run(call_id)
+
     def is_noted(self, call_id: str) -> bool:
         """Whether the call was asked for by a reply that an adapter saw."""
         return self.knows(call_id) and self._asked[call_id].note is not None
@@ -86,11 +92,31 @@ class Recorder:
         if asked and asked.call.action != call.action:
             asked = asked._replace(step_id=transcript.digest(asked.step_id, "proposed"))
             await self._observe(asked, agent, reason or _EDITED, failed=True, pending=False)
+            await self._sent_back(asked, agent, reason)
 
-    async def refused(self, answer: Entry, reason: str, agent: str | None) -> None:
-        """Record an answer, and then the reason for which a guardrail sent it back."""
+    async def refused(
+        self, answer: Entry, reason: str, agent: str | None, *, teaches: bool = True
+    ) -> None:
+        """Record an answer, and then the reason for which a guardrail sent it back.
+
+        Args:
+            teaches: The reason is in words that could guide the next answer.
+        """
         id = transcript.digest(answer.note.id if answer.note else self._nonce, reason)
         await self.said([answer, Entry("guard", reason, id)], agent, check=False)
+        if teaches:
+            await self.correct(reason, _author(answer.note, agent))
+
+    async def correct(self, words: str, agent: str | None) -> None:
+        """Make a lesson of an objection now, as the work may never be redone or the episode end.
+
+        A customer or a model may have written it, so it does not count as the application's word.
+        """
+        if self.episode and words.strip():
+            with tolerant("feedback", self.episode.id), shielded():
+                await self.episode.feedback(
+                    words[:_LONGEST_LESSON], agent=label(agent), from_user=True
+                )
 
     async def told(self, entries: Sequence[Entry], agent: str | None, *, sent: bool = True) -> None:
         """Record the results that follow the last reply, or the refusal of a structured answer.
@@ -107,16 +133,18 @@ class Recorder:
             if asked.note and result.id in asked.note.outputs:
                 if result.failed and sent:
                     answer = Entry("assistant", asked.call.arguments, note=asked.note)
-                    await self.refused(answer, result.text, agent)
+                    await self.refused(answer, result.text, agent, teaches=bool(result.reason))
                 continue
             ran = asked.step_id in self._ran
             ours = asked.note and self.episode and asked.note.episode == self.episode.id
             if new_turn and not (ours or ran):
                 continue  # It is how an earlier episode ended.
-            failed = result.failed or (asked.step_id in self._expected and not ran)
+            failed = result.failed or self.was_blocked(result.id or "")
             if sent or failed or not ran:
                 text = result.text if sent else ""
                 await self._observe(asked, agent, text, failed=failed, pending=not sent)
+            if sent and not ran:  # A tool's own refusal is a lesson only if something mends it.
+                await self._sent_back(asked, agent, result.reason)
 
     async def said(
         self, turns: Sequence[Entry], agent: str | None, follows: Note | None = None, *, check: bool
@@ -156,6 +184,11 @@ class Recorder:
                 await self.episode.record_usage(
                     input_tokens=input_tokens or 0, output_tokens=output_tokens or 0
                 )
+
+    async def _sent_back(self, asked: _Asked, agent: str | None, reason: str) -> None:
+        if reason.strip():
+            words = f'A call to {asked.call.tool} was sent back: "{reason}"'
+            await self.correct(words, _author(asked.note, agent))
 
     async def _observe(
         self, asked: _Asked, agent: str | None, text: str, *, failed: bool, pending: bool

@@ -78,6 +78,7 @@ class Entry:
         id: Of a tool's result, the call's id. Of a message, its own if the framework gives one.
         place: How the adapter finds the message again. `None` if it can take no more text.
         by_model: Of a reply with no note, whether it is known not to be the caller's prefill.
+        reason: Of a tool's result, why a person or a guardrail did not let the call run.
     """
 
     role: Literal["user", "assistant", "tool", "guard", "other"]
@@ -88,6 +89,7 @@ class Entry:
     calls: Mapping[str, Call] = field(default_factory=dict)
     note: Note | None = None
     by_model: bool = False
+    reason: str = ""
 
     @classmethod
     def read(cls, message: Mapping[str, Any], place: Any = None) -> "Entry":

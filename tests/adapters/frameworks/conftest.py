@@ -40,6 +40,13 @@ async def memcon():
         yield memcon
 
 
+@pytest.fixture
+async def team():
+    """An empty runtime with the default policy, whose users are colleagues."""
+    async with MemCon.open(":memory:", colleagues=True) as memcon:
+        yield memcon
+
+
 @pytest.fixture(params=FRAMEWORKS)
 def framework(request):
     return request.param

@@ -5,13 +5,16 @@ from datetime import date
 from enum import Enum
 
 from memcon_async import current_episode
-from tests.adapters.frameworks.provider import call
+from tests.adapters.frameworks.provider import Script, call
 
 FENCE = "[recalled memory"
 TASK = "refund the order"
 LESSON = "To refund the order, look up its receipt first."
 LOOK = [call("look", key="receipt")]
 LOOKED = ('look({"key": "receipt"})', "found receipt")
+BRIEF, NOTE = "Write a brief on Lisbon", "Use metric units."
+DRAFT, REDRAFT = (f"The bridge over the river is {it} long." for it in ("1.4 miles", "2.3 km"))
+PAYMENT, REASON = "Settle the plumber's invoice", "Never more than 50 at a time."
 EMAIL = "ann@example.com"
 Speed = Enum("Speed", {"SLOW": "slow"})
 
@@ -78,6 +81,14 @@ class Tools:
             return f"paid {amount}"
 
         return [look, meet, wait, crash, dump, delegate, page, contact, ship, pay]
+
+
+async def next_recall(memcon, make_rig, name, task="Deal with what the roofer sent us"):
+    """Return what an agent of this name is first sent for someone else's task, in other words."""
+    script = Script("Done.")
+    async with memcon.episode(task, user="bo"):
+        await make_rig(memcon, script, name=name).run(task)
+    return script.prompts[0].text
 
 
 async def steps_of(memcon, episode_id):

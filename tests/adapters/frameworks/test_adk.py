@@ -114,7 +114,7 @@ async def test_edited_and_blocked_calls_are_stored_as_they_went(memcon):
 async def test_a_persons_reason_for_rejecting_a_call_is_its_observation(memcon):
     rig = Rig(memcon, Script([call("pay", amount=5)]), scope="shop", approval=True)
     await rig.run(TASK)
-    [step] = await steps_of(memcon, await rig.answer(False, {"reason": "Pay by voucher."}))
+    [step] = await steps_of(memcon, await rig.answer(False, "Pay by voucher."))
     assert (step["failed"], step["observation"]) == (True, "Pay by voucher.")
 
 

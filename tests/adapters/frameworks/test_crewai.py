@@ -15,20 +15,25 @@ from pydantic import BaseModel
 from memcon_adapters.crewai import MemConCrew
 from memcon_async import UsageError
 from tests.adapters.frameworks.provider import Script, call
-from tests.adapters.frameworks.rigs.crewai import blocking, model
+from tests.adapters.frameworks.rigs.crewai import Rig, blocking, model
 from tests.adapters.frameworks.support import (
+    BRIEF,
+    DRAFT,
     FENCE,
     LESSON,
     LOOK,
     LOOKED,
+    NOTE,
+    REDRAFT,
     TASK,
     Tools,
+    next_recall,
     pairs,
     said_in,
     steps_of,
 )
 
-RULE, NOTE = "Never promise compensation.", "Use metric units."
+RULE = "Never promise compensation."
 
 
 def agent(role, script, **settings):
@@ -103,6 +108,20 @@ async def test_a_persons_feedback_stands_between_the_drafts(memcon, monkeypatch)
     _, id = await kickoff(memcon, crew(task(agent("writer", script), human_input=True)))
     assert await said_in(memcon, id) == [("writer", "2 miles"), ("user", NOTE), ("writer", "3 km")]
     assert script.only_grew()
+
+
+@pytest.mark.parametrize("by", ["guardrail", "human_input"])
+async def test_what_sends_a_draft_back_is_a_lesson_for_the_next_task(team, monkeypatch, by):
+    def metric(output):
+        return (False, NOTE) if "miles" in output.raw else (True, output.raw)
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO(f"{NOTE}\n\n"))
+    check = {"guardrail": metric} if by == "guardrail" else {"human_input": True}
+    async with team.episode(BRIEF, user="ann") as episode:
+        writer = agent("writer", in_turn(DRAFT, REDRAFT))
+        await MemConCrew(team).kickoff(crew(task(writer, BRIEF, **check)))
+        await episode.finish(success=None)
+    assert (await next_recall(team, Rig, "writer")).count(NOTE) == 1
 
 
 async def test_edited_and_blocked_calls_are_stored_as_they_went(memcon):

@@ -37,13 +37,18 @@ from tests.adapters.frameworks import pausing
 from tests.adapters.frameworks.provider import Outage, Script, call
 from tests.adapters.frameworks.rigs.langchain import Rig, model
 from tests.adapters.frameworks.support import (
+    BRIEF,
+    DRAFT,
     EMAIL,
     FENCE,
     LESSON,
     LOOK,
     LOOKED,
+    NOTE,
+    REDRAFT,
     TASK,
     Tools,
+    next_recall,
     pairs,
     run_of,
     steps_of,
@@ -495,3 +500,17 @@ async def test_a_persons_reason_for_rejecting_a_call_is_its_observation(memcon):
     result = await agent.ainvoke(Command(resume={"decisions": decisions}), THREAD)
     [step] = await steps_of(memcon, episode_id(result))
     assert (step["failed"], "Never more than 50." in step["observation"]) == (True, True)
+
+
+async def test_a_draft_that_middleware_sends_back_is_a_lesson_for_the_next_task(team):
+    @after_model(can_jump_to=["model"])
+    async def guard(state, runtime):
+        if "miles" in state["messages"][-1].text:
+            return {"messages": [HumanMessage(NOTE)], "jump_to": "model"}
+
+    script = Script(lambda prompt: REDRAFT if NOTE in prompt.text else DRAFT)
+    writer = create_agent(model(script), name="writer", middleware=[MemConMiddleware(team), guard])
+    async with team.episode(BRIEF, user="ann") as episode:
+        await writer.ainvoke(ask(BRIEF))
+        await episode.finish(success=None)
+    assert NOTE in await next_recall(team, Rig, "writer")

@@ -1,6 +1,6 @@
 import json
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pytest
@@ -32,12 +32,18 @@ from tests.adapters.frameworks.provider import Script, call
 from tests.adapters.frameworks.rigs import openai_client
 from tests.adapters.frameworks.rigs.openai_agents import Rig, Session, model
 from tests.adapters.frameworks.support import (
+    BRIEF,
+    DRAFT,
     EMAIL,
     FENCE,
     LESSON,
     LOOK,
+    NOTE,
+    PAYMENT,
+    REASON,
     TASK,
     Tools,
+    next_recall,
     run_of,
     steps_of,
     turns,
@@ -375,3 +381,30 @@ async def test_a_private_member_that_is_gone_costs_only_memory(memcon, member, m
     await rig.answer(True)
     assert (rig.tools.paid, rig.result.final_output) == ([5], "done")
     assert ("adapter.hook_failed", "resume") in logged()
+
+
+async def test_a_guardrail_that_ends_the_episode_still_teaches_the_next_task(team):
+    @output_guardrail
+    async def guard(context, agent, output):
+        return GuardrailFunctionOutput(NOTE, tripwire_triggered="miles" in output)
+
+    writer = agent("writer", Script(DRAFT), output_guardrails=[guard])
+    with pytest.raises(OutputGuardrailTripwireTriggered):
+        async with team.episode(BRIEF, user="ann"):
+            await MemConRunner(team).run(writer, BRIEF)
+    assert [NOTE in await next_recall(team, Rig, it) for it in ("writer", "clerk")] == [True, False]
+
+
+@pytest.mark.parametrize("ends_run", [False, True])
+async def test_a_guardrails_reason_for_blocking_a_call_teaches_the_next_task(team, ends_run):
+    @tool_input_guardrail
+    def guard(data):
+        output = ToolGuardrailFunctionOutput
+        return output.raise_exception(REASON) if ends_run else output.reject_content(REASON)
+
+    pay = function_tool(Tools().all()[-1], tool_input_guardrails=[guard])
+    clerk = agent("clerk", Script([call("pay", amount=500)]), tools=[pay])
+    with suppress(ToolInputGuardrailTripwireTriggered):
+        async with team.episode(PAYMENT, user="ann"):
+            await MemConRunner(team).run(clerk, PAYMENT)
+    assert REASON in await next_recall(team, Rig, "clerk")

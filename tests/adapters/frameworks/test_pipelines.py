@@ -5,12 +5,10 @@ import asyncio
 import pytest
 
 from tests.adapters.frameworks.provider import Script
-from tests.adapters.frameworks.support import said_in
+from tests.adapters.frameworks.support import BRIEF, DRAFT, NOTE, said_in
 
-BRIEF = "Write a brief on Lisbon"
 TOPICS = ["Find the museums.", "Find the trams.", "Find the hills."]
 PLAN = "\n".join(f"{number}. {topic}" for number, topic in enumerate(TOPICS, 1))
-DRAFT, NOTE = "The bridge is 1.4 miles long.", "Use metric units."
 
 
 @pytest.fixture

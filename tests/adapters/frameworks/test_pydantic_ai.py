@@ -26,11 +26,16 @@ from memcon_adapters.pydantic_ai import MemConCapability, episode_id
 from tests.adapters.frameworks.provider import Script, call
 from tests.adapters.frameworks.rigs.pydantic_ai import Rig, model
 from tests.adapters.frameworks.support import (
+    BRIEF,
     LESSON,
     LOOK,
     LOOKED,
+    NOTE,
+    PAYMENT,
+    REASON,
     TASK,
     Tools,
+    next_recall,
     pairs,
     run_of,
     steps_of,
@@ -228,3 +233,45 @@ async def test_a_reminder_for_one_request_is_not_the_users_and_takes_no_memory(m
     assert (run["task"], turns(run)) == (TASK, [("assistant", "done")])
     assert [text.startswith(TASK) for text in seen if LESSON in text] == [True]
     assert "Mind the clock." in seen[-1]
+
+
+async def test_a_persons_reason_for_an_edit_is_a_lesson_for_the_next_task(team):
+    rig = Rig(team, Script([call("pay", "c1", amount=500)]), approval=True)
+    edit = {"c1": ToolApproved(override_args={"amount": 5})}
+    async with team.episode(PAYMENT, user="ann") as episode:
+        await rig.run(PAYMENT)
+        results = DeferredToolResults(approvals=edit, metadata={"c1": {"reason": REASON}})
+        await rig.run(None, deferred_tool_results=results)
+        await episode.finish(success=None)
+    assert REASON in await next_recall(team, Rig, "clerk")
+
+
+@pytest.mark.parametrize("structured", [False, True])
+async def test_a_validators_words_are_a_lesson_and_a_schemas_errors_are_not(team, structured):
+    @dataclass
+    class Length:
+        text: str
+
+    drafts = iter([*[None] * structured, "1 mile", "2 km"])
+
+    async def write(messages, info):
+        text = next(drafts)
+        return ModelResponse(
+            [ToolCallPart("final_result", {"text": text}) if structured else TextPart(text)]
+        )
+
+    output, memory = Length if structured else str, MemConCapability(team)
+    agent = Agent(
+        FunctionModel(write), name="writer", output_type=output, capabilities=[memory], retries=2
+    )
+
+    @agent.output_validator
+    async def metric(answer):
+        if "mile" in str(answer):
+            raise ModelRetry(NOTE)
+        return answer
+
+    async with team.episode(BRIEF, user="ann"):
+        await agent.run(BRIEF)
+    assert [NOTE in lesson.text async for lesson in team.insights("default")] == [True]
+    assert NOTE in await next_recall(team, Rig, "writer")

@@ -101,9 +101,9 @@ class Rig:
         self.events = [event async for event in events]
         return next(filter(None, map(episode_id, reversed(self.events))), None)
 
-    async def answer(self, approved, payload=None, **how):
+    async def answer(self, approved, reason=None, **how):
         [id] = [id for event in self.events for id in event.long_running_tool_ids or ()]
-        verdict = {"confirmed": approved, "payload": payload}
+        verdict = {"confirmed": approved, "payload": reason and {"reason": reason}}
         answer = FunctionResponse(id=id, name="adk_request_confirmation", response=verdict)
         return await self.run([Part(function_response=answer)], **how)
 

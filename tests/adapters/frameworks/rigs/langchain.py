@@ -90,8 +90,9 @@ class Rig:
         messages = [*self.loaded.pop(chat, []), HumanMessage(prompt)]
         return await self._invoke({"messages": messages}, chat, stream)
 
-    async def answer(self, approved, *, chat="ann", stream=False):
+    async def answer(self, approved, reason=None, *, chat="ann", stream=False):
         decision = {"type": "approve" if approved else "reject"}
+        decision |= {"message": reason} if reason else {}
         return await self._invoke(Command(resume={"decisions": [decision]}), chat, stream)
 
     async def _invoke(self, given, chat, stream):

@@ -119,9 +119,10 @@ class Rig:
         self.previous[chat] = self.result.last_response_id
         return episode_id(self.result)
 
-    async def answer(self, approved, **how):
+    async def answer(self, approved, reason=None, **how):
         state = await RunState.from_string(self.agent, self.result.to_state().to_string())
-        (state.approve if approved else state.reject)(*state.get_interruptions())
+        [call] = state.get_interruptions()
+        state.approve(call) if approved else state.reject(call, rejection_message=reason)
         return await self.run(state, **how)
 
     async def saved(self):

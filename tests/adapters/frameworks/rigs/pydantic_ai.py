@@ -8,6 +8,7 @@ from pydantic_ai import (
     ModelMessagesTypeAdapter,
     RetryModelRequest,
     Tool,
+    ToolDenied,
     capture_run_messages,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
@@ -112,11 +113,12 @@ class Rig:
                 await result.get_output()
             return episode_id(result)
 
-    async def answer(self, approved, *, chat="ann", stream=False):
+    async def answer(self, approved, reason=None, *, chat="ann", stream=False):
         asked = [
             call for message in self.messages[chat] for call in getattr(message, "tool_calls", [])
         ]
-        results = DeferredToolResults(approvals={asked[-1].tool_call_id: approved})
+        verdict = ToolDenied(reason) if reason else approved
+        results = DeferredToolResults(approvals={asked[-1].tool_call_id: verdict})
         return await self.run(None, chat=chat, stream=stream, deferred_tool_results=results)
 
     async def saved(self):

@@ -11,7 +11,7 @@ from memcon_async import __version__
 from memcon_async.cli._bench import bench
 from memcon_async.cli._copy import copy
 from memcon_async.cli._demo import demo
-from memcon_async.cli._edit import delete, erase, prune, restore, retire
+from memcon_async.cli._edit import delete, erase, prune, restore, restore_runs, retire, retire_runs
 from memcon_async.cli._evaluate import evaluate
 from memcon_async.cli._import_export import export, import_
 from memcon_async.cli._inspect import explain, search, stats
@@ -31,11 +31,11 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(demo, stats, episodes, explain, search, tail, import_, export, remember, finish, revise),
-    *(insights, approve, feedback, reflect),
+    *(insights, approve, feedback, reflect, retire_runs, restore_runs),
     *(retire, restore, delete, erase, prune, copy, report_, evaluate, mcp),
 ]
 for command in _COMMANDS:
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 bench.command()(sim)
 app.add_typer(bench, name="bench")
 

@@ -3,13 +3,15 @@
 import dataclasses
 import re
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from datetime import datetime
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from memcon_async import Deletion, Stats
+from memcon_async import Deletion, MemCon, Stats
 from memcon_async.cli._arguments import AsJson, Scope, Store, TokenBudget, User, Yes
 from memcon_async.cli._output import confirm, errors, existing, plain, print_json, run, say
 from memcon_async.cli._words import counted, local_time, whose
@@ -23,6 +25,8 @@ _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 MemoryId = Annotated[
     str, typer.Argument(help="A run's, insight's or plan's id, as `search` or `explain` shows it.")
 ]
+Tool = Annotated[str | None, typer.Option(help="The runs that used this tool or program.")]
+Before = Annotated[datetime | None, typer.Option(help="The runs from before this local time.")]
 
 
 def retire(
@@ -62,6 +66,48 @@ def restore(
     if as_json:
         return print_json({"id": id, "archived": False})
     say(f"Restored {id}.")
+
+
+def retire_runs(
+    store: Store,
+    tool: Tool = None,
+    before: Before = None,
+    scope: Scope = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Archive the runs that used a tool or are older than a date, and what they teach."""
+    _set_aside("Retired", MemCon.retire_runs, store, scope, tool, before, as_json=as_json)
+
+
+def restore_runs(
+    store: Store,
+    tool: Tool = None,
+    before: Before = None,
+    scope: Scope = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Bring back all that `retire-runs` archived, or the part that fits."""
+    _set_aside("Restored", MemCon.restore_runs, store, scope, tool, before, as_json=as_json)
+
+
+def _set_aside(
+    done: str,
+    call: Callable[..., Awaitable[int]],
+    store: str,
+    scope: str,
+    tool: Tool,
+    before: Before,
+    *,
+    as_json: bool,
+) -> None:
+    async def command() -> int:
+        async with existing(store) as memcon:
+            return await call(memcon, scope, tool=tool, before=before and before.timestamp())
+
+    runs = run(command())
+    if as_json:
+        return print_json({"scope": scope, "runs": runs})
+    say(f"{done} {counted(runs, 'run')} of the scope {scope!r}, and what they teach.")
 
 
 def delete(

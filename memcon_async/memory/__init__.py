@@ -5,7 +5,7 @@ Nothing here does I/O or reads a clock.
 
 from ._scope import OTHER, ScopeMemory
 from ._table import person
-from .reading import Move, cue_of, insight_memory, run_key, run_memory
+from .reading import Move, cue_of, insight_memory, parse, run_key, run_memory
 from .recall import (
     Gate,
     Item,
@@ -42,6 +42,7 @@ __all__ = [
     "estimate_tokens",
     "insight_memory",
     "matters",
+    "parse",
     "person",
     "render",
     "rule_tokens",

@@ -102,11 +102,11 @@ class ScopeMemory:
         if (row := self._table.live(id)) is not None:
             self._leave([row])
 
-    def restore(self, memory: Memory) -> None:
-        """Undo `archive`. Maintenance leaves a restored memory alone from then on."""
+    def restore(self, memory: Memory, *, kept: bool = True) -> None:
+        """Undo `archive`. Maintenance leaves one that is `kept` alone from then on."""
         row = self._table.rows.get(memory.id)
         if row is not None and not self.holds(memory.id):
-            self._table.flags[row] |= KEPT
+            self._table.flags[row] |= KEPT * kept
             self._enter(row, memory)
 
     def forget(self, ids: Iterable[str]) -> None:

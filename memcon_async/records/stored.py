@@ -123,7 +123,7 @@ class EntryData(TypedDict, total=False):
 
     status: Status  # end
     archived: int  # add: true if it was imported as archived. maintain: how many were archived
-    by: str  # archive, restore: "user", "revise" or the maintenance operation
+    by: str  # archive, restore: "user", "revise", "retire_runs" or the maintenance operation
     heir: str | None  # archive: the memory that it was merged into
     operation: str  # maintain
     key: str  # dismiss, allow: that of the insight, which outlasts its row

@@ -1,6 +1,7 @@
 """Calls that retire and delete."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from memcon_async.runtime.events import Events, since
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.scopes.rules import Rules
 from memcon_async.runtime.scopes.states import Scopes
-from memcon_async.storage import Selection, steering
+from memcon_async.storage import Selection, retiring, steering
 
 
 @dataclass(eq=False, repr=False)
@@ -45,6 +46,27 @@ class Remover:
         start = time.perf_counter()
         scope = await self._store.write(partial(steering.restore, id=id, check=self._rules.check))
         self._events.info("memory.restored", scope=scope, memory_id=id, duration_ms=since(start))
+
+    async def set_aside(self, which: retiring.Outdated, *, aside: bool) -> int:
+        """Work a page at a time, so that agents can write between. A second call finishes it."""
+        start, outdated = time.perf_counter(), set[str]()
+
+        async def go_through(find: Callable[..., tuple[list[str], int]], *facts: object) -> int:
+            count, after = 0, -1
+            while after:
+                ids, after = await self._store.read(find, which, *facts, after)
+                outdated.update(ids)
+                change = partial(retiring.set_aside, scope=which.scope, ids=ids, aside=aside)
+                count += await self._store.write(change) if ids else 0
+            return count
+
+        runs = await go_through(retiring.runs)
+        insights = await go_through(retiring.lessons, frozenset(outdated), aside)
+        event = "runs.retired" if aside else "runs.restored"
+        self._events.info(
+            event, scope=which.scope, count=runs, insights=insights, duration_ms=since(start)
+        )
+        return runs
 
     async def delete(self, selection: Selection) -> Deletion:
         start, scope = time.perf_counter(), selection.scope

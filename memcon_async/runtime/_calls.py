@@ -39,7 +39,7 @@ from memcon_async.runtime.episodes.messages import Attach, Begin, Describe, Fini
 from memcon_async.runtime.events import Event
 from memcon_async.runtime.journal.followers import behind, reach_all
 from memcon_async.runtime.scopes.states import ScopeState
-from memcon_async.storage import Person, Selection, memories, steering
+from memcon_async.storage import Person, Selection, memories, retiring, steering
 
 _HEAD_START_S = 0.05
 """`begin` sets a scope loading. Were it to wait as a recall does, the agent would wait twice."""
@@ -289,6 +289,28 @@ class Calls(Parts):
         """Bring back what `retire` or maintenance archived."""
         await self._remover.restore(self._admit(id, "id"))
 
+    async def retire_runs(
+        self, scope: str = "default", *, tool: str | None = None, before: float | None = None
+    ) -> int:
+        """Archive the runs of a world that has changed, and what they teach. Count the runs.
+
+        Feedback goes only if it is about the tool, and notes stay. With both arguments, a run must
+        fit both. If it is interrupted, call it again.
+
+        Args:
+            tool: The runs that used this tool, or this program in a shell.
+            before: The runs from before this time, in seconds since 1970.
+        """
+        if tool is None and before is None:
+            raise UsageError("say which runs to retire: give tool, before or both")
+        return await self._remover.set_aside(self._outdated(scope, tool, before), aside=True)
+
+    async def restore_runs(
+        self, scope: str = "default", *, tool: str | None = None, before: float | None = None
+    ) -> int:
+        """Bring back all that `retire_runs` archived, or the part that fits, and nothing else."""
+        return await self._remover.set_aside(self._outdated(scope, tool, before), aside=False)
+
     async def maintain(
         self, operation: Literal["consolidate", "forget"], *, scope: str = "default"
     ) -> results.Maintenance:
@@ -439,6 +461,11 @@ class Calls(Parts):
         """Check that calls are still taken, and then the scope or the id that this one names."""
         self._supervisor.require_open()
         return check.key(what, name)
+
+    def _outdated(self, scope: str, tool: str | None, before: float | None) -> retiring.Outdated:
+        tool = None if tool is None else check.text("tool", tool, blank=False)
+        before = None if before is None else check.seconds("before", before)
+        return retiring.Outdated(self._admit(scope), tool, before)
 
     def _person(self, user: str | None) -> Person | None:
         return None if user is None else Person(check.key("user", user), user == self.user)

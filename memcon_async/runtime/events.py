@@ -71,6 +71,10 @@ class Event:
             Fields: scope memory_id duration_ms
         memory.restored (info): `restore` brought one back.
             Fields: scope memory_id duration_ms
+        runs.retired (info): `retire_runs` ended.
+            Fields: scope count insights duration_ms
+        runs.restored (info): `restore_runs` ended.
+            Fields: scope count insights duration_ms
         maintenance.completed (info): A scope was consolidated or made to forget.
             Fields: episode_id scope action archived reason duration_ms
         maintenance.failed (warning): Maintenance could not write.
@@ -120,8 +124,8 @@ class Event:
         agent (string or null): Who recalled, when agents share an episode.
         archived (list): The ids that were archived.
         backend (string): The backend's name.
-        count (integer): How many memories were stored, deleted or left out, events missed, or
-            episodes failed.
+        count (integer): How many memories were stored, retired, restored, deleted or left out,
+            events missed, or episodes failed.
         decision (integer): The decision's number in its episode, from 0.
         decisions (integer): How many decisions the outcome taught.
         degraded (boolean): A backend or the store gave no answer.
@@ -134,7 +138,7 @@ class Event:
             the one that the policy saw.
         holdout (boolean): The episode runs without memory.
         input_tokens (integer): The episode's, from `record_usage`.
-        insights (integer): How many insights the reflector wrote.
+        insights (integer): How many insights the reflector wrote, or went or came with the runs.
         judged (boolean): The outcome is the judge's verdict.
         kind (string): `episode` or `insight`.
         lag (integer): How many journal positions the backend is still behind.

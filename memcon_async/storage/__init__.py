@@ -12,6 +12,7 @@ from memcon_async.storage import _judging as judging
 from memcon_async.storage import _lessons as lessons
 from memcon_async.storage import _memories as memories
 from memcon_async.storage import _recalls as recalls
+from memcon_async.storage import _retiring as retiring
 from memcon_async.storage import _snapshot_parts as snapshot_parts
 from memcon_async.storage import _staging as staging
 from memcon_async.storage import _steering as steering
@@ -49,6 +50,7 @@ __all__ = [
     "open_database",
     "postgres_connection",
     "recalls",
+    "retiring",
     "snapshot_parts",
     "staging",
     "steering",

@@ -9,6 +9,7 @@ from memcon_async.records.stored import Row, insight_row, loads, memory_from
 from memcon_async.storage._database import Sql
 from memcon_async.storage._journal import PUBLISHED, Transaction, happened_since
 from memcon_async.storage._memories import insert, set_archived
+from memcon_async.storage._retiring import set_aside
 
 _MOST_SOURCES = 32
 _PAGE = 256
@@ -40,7 +41,8 @@ def amend(txn: Transaction, id: str, change: Callable[[Memory], Memory]) -> Row:
 def give(txn: Transaction, row: Row, shown: Sequence[str] = ()) -> tuple[str, str, int]:
     """Add a lesson, or count it again, and return its id, text and count.
 
-    A note makes a known lesson the operator's, and brings it back. Nothing else does.
+    A note makes a known lesson the operator's, and brings it back. Any other brings back only
+    what `retire_runs` archived.
     """
     new = memory_from(row.id, row.scope, row.summary)
     exists = "SELECT 1 FROM episodes WHERE id = ? UNION SELECT 1 FROM memories WHERE id = ?"
@@ -57,6 +59,7 @@ def give(txn: Transaction, row: Row, shown: Sequence[str] = ()) -> tuple[str, st
         set_archived(txn, row.scope, id, archived=False)
     else:  # It ages from when it was last given.
         txn.sql.queue("UPDATE memories SET created_at = ? WHERE id = ?", txn.now, id)
+        set_aside(txn, row.scope, [id], aside=False)
     txn.append("repeat", row.scope, id, {"despite": True} if id in shown else None)
     return id, loads(merged.body)["text"], copies + 1
 

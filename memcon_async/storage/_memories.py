@@ -26,6 +26,8 @@ from memcon_async.storage._journal import (
     marks,
 )
 
+SET_ASIDE = 2
+"""In the column `archived`, this marks what `retire_runs` archived, and 1 all the rest."""
 _PAGE_BYTES = 4 << 20
 
 
@@ -135,9 +137,10 @@ def reflections(sql: Sql, scope: str | None) -> int:
 def set_archived(
     txn: Transaction, scope: str, id: str, data: EntryData | None = None, *, archived: bool
 ) -> bool:
+    """Archiving what is set aside counts as a change, which `restore_runs` does not undo."""
     changed = txn.sql.run(
-        "UPDATE memories SET archived = ? WHERE id = ? AND scope = ? AND archived = ?",
-        *(int(archived), id, scope, int(not archived)),
+        "UPDATE memories SET archived = ? WHERE id = ? AND scope = ? AND archived <> ?",
+        *(int(archived), id, scope, int(archived)),
     )
     if changed:
         txn.append("archive" if archived else "restore", scope, id, data)
@@ -247,8 +250,8 @@ def count(sql: Sql, scope: str | None) -> dict[tuple[str, bool], int]:
     """Count memories by kind and by whether they are archived."""
     where, values = in_scope(scope)
     rows = sql.rows(
-        f"SELECT kind, archived, count(*) FROM memories WHERE {where} AND {PUBLISHED} "
-        "GROUP BY kind, archived",
+        f"SELECT kind, archived > 0, count(*) FROM memories WHERE {where} AND {PUBLISHED} "
+        "GROUP BY kind, archived > 0",
         *values,
     )
     return {(kind, bool(archived)): number for kind, archived, number in rows}

@@ -68,6 +68,8 @@ async def ordinary_work(seen):
         for success in (True, False, True):
             run = {"id": "old", "task": "dry the mug", "steps": [], "success": success}
             await memcon.import_episodes([run])
+        await memcon.retire_runs(tool="wash")
+        await memcon.restore_runs()
         await memcon.maintain("consolidate")
         await memcon.prune(older_than_s=60)
         await memcon.erase("default")

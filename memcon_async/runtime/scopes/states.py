@@ -116,7 +116,7 @@ class ScopeState:
             self.index.remove(memory.id, entry.data.get("heir"))
             return
         if entry.kind == "restore":
-            self.memory.restore(memory)
+            self.memory.restore(memory, kept=entry.data.get("by") != "retire_runs")
         elif entry.kind == "repeat":
             self.memory.repeat(memory, despite=entry.data.get("despite", False))
         elif entry.kind == "amend" or (entry.replaced and entry.replaced.key != memory.key):

@@ -1,115 +1,89 @@
-"""`memcon demo`: a support desk learns from a few customers, and helps the next."""
+"""`memcon demo`: a correction sticks, outcomes show a rule, and nothing private crosses."""
 
-import shlex
-import shutil
-import sys
-from collections.abc import Callable
-from itertools import count
+import json
 from pathlib import Path
+from random import Random
 from typing import Annotated
 
 import typer
 
-from memcon_async import MemCon, UsageError, tool_action
-from memcon_async.cli._output import console, plain, progress_bar, run, say
-from memcon_async.cli._words import counted, lift_words
-from memcon_async.evaluation.helpdesk import ALIKE, Ticket, scripted_model, tickets
+from memcon_async import MemCon, Recall, tool_action
+from memcon_async.cli._output import plain, run, say
 
-_HOLDOUT = 0.2
+_NOTE = "Use metric units."
+_CUSTOMERS = 60
 
 
 def demo(
     store: Annotated[
-        Path | None,
-        typer.Option(help="A new file for the store.", show_default="memcon-demo.db, if free"),
+        Path | None, typer.Option(help="A new file in which to keep the store.")
     ] = None,
-    tasks: Annotated[int, typer.Option(min=20, help="How many customers to serve.")] = 200,
-    seed: Annotated[int, typer.Option(min=0, help="Sets the tasks and all that is random.")] = 0,
 ) -> None:
-    """Watch a support desk learn from its customers. Needs no data, key or network."""
-    run(_demo(store, tasks, seed))
+    """Watch scripted agents learn from a correction and from outcomes. Needs no key or network."""
+    if store and store.exists():
+        raise typer.BadParameter(f"{plain(store)} exists. Name a new file.", param_hint="--store")
+    run(_demo(store))
 
 
-async def _demo(wanted: Path | None, tasks: int, seed: int) -> None:
-    store = _claim(wanted)
-    # One success may be chance, so nothing is advised until several agree.
-    customers = list(tickets(tasks, seed))
-    (first, *between, helped), rest = customers[:ALIKE], customers[ALIKE:]
-    console.print(
-        "A made-up shop has rules that its support agent was never told. The agent is a script, "
-        "not an LLM: it follows a recalled next step, and otherwise guesses."
-    )
-    # A fixed action, so that what the first few are shown does not depend on a draw.
-    async with MemCon.open(store, policy="fixed:plan") as memcon:
-        say()
-        say("The first customer finds the memory empty.", "bold")
-        await _serve(memcon, first, _quote)
-        for ticket in between:
-            await _serve(memcon, ticket)
-        say()
-        say(f"{len(between)} more ask for the same. The next sees nothing of theirs.", "bold")
-        await _serve(memcon, helped, _quote)
+async def _demo(store: Path | None) -> None:
+    say("The agents are scripts that obey what they recall. The memory is real.")
+    async with MemCon.open(store or ":memory:", colleagues=["press"], seed=0) as memcon:
+        _heading("1. A pipeline is corrected once, and gets it right for the next person.")
+        await _brief(memcon, "ann", "Write a brief on Lisbon", miles=9)
+        await _brief(memcon, "bo", "Two pages about Oslo", miles=3)
 
-    async with MemCon.open(store, holdout=_HOLDOUT, seed=seed) as memcon:
-        with progress_bar("Serving", len(rest)) as advance:
-            for ticket in rest:
-                await _serve(memcon, ticket)
-                advance(1)
-        lift = (await memcon.stats()).lift
-        served = [info.id async for info in memcon.episodes() if not info.holdout]
+        _heading("2. A rule that nobody wrote down is found from outcomes.")
+        rng = Random(0)
+        channels = [*rng.choices(["web", "outlet"], k=_CUSTOMERS), "outlet"]
+        served = [await _return(memcon, rng, channel) for channel in channels]
+        say(f"  {_CUSTOMERS} customers return goods. No call is refused, but some cases go badly.")
+        say("  For the next customer, the clerk looks up the order.")
+        _show(served[-1][0])
+
+    _heading("3. Nothing private crosses.")
+    private = [value for _, values in served for value in values]
+    crossed = [it for it in private if any(it in memory.text for memory, _ in served)]
+    say(f"  Those cases held {len(private)} addresses, e-mails and order ids, like {private[0]}.")
+    say(f"  {len(crossed)} of them came up in any recall.")
+
+
+async def _brief(memcon: MemCon, user: str, task: str, miles: int) -> None:
+    say(f"  {user}: {task}")
+    async with memcon.episode(task, scope="press", user=user) as episode:
+        memory, review = await episode.recall(agent="writer"), ""
+        _show(memory)
+        while review != "Approved.":
+            metric = _NOTE in memory.text + review
+            way = f"{miles * 1.609:.0f} km" if metric else f"{miles} miles"
+            draft = f"The old town of {task.split()[-1]} lies {way} from the airport."
+            review = _NOTE if "miles" in draft else "Approved."
+            for agent, text in ("writer", draft), ("reviewer", review):
+                await episode.add_message(text, role="assistant", agent=agent)
+                say(f"    {agent}: {text}")
+        await episode.finish(success=True)
+
+
+async def _return(memcon: MemCon, rng: Random, channel: str) -> tuple[Recall, list[str]]:
+    """Serve one customer. Return what the clerk recalled, and the customer's own details."""
+    order, user = f"A{rng.randrange(10**5, 10**6)}", f"c{rng.randrange(10**5)}"
+    found = {"address": f"{rng.randrange(100, 999)} Mill Road", "email": f"{user}@example.com"}
+    async with memcon.episode(
+        f"I want to return order {order}", scope="shop", user=user
+    ) as episode:
+        result = json.dumps(found | {"channel": channel})
+        await episode.observe(tool_action("find_order", {"order": order}), result)
+        memory = await episode.recall()
+        tool = memory.next_tool or rng.choice(["refund_order", "issue_credit"])
+        await episode.observe(tool_action(tool, {"order": order}), "Done.")
+        await episode.finish(success=(tool == "issue_credit") == (channel == "outlet"))
+    return memory, [*found.values(), order]
+
+
+def _heading(text: str) -> None:
     say()
-    say(f"{len(rest)} more follow, and a random {_HOLDOUT:.0%} are served without memory.", "bold")
-    if lift:
-        say(f"  Lift in success: {lift_words(lift)}")
-
-    path = shlex.quote(str(store))
-    say()
-    say(f"The store is in {path}. Try next:", "bold")
-    for command in ("stats {}", "report {} -o report.html", f"explain {{}} {served[-1]}"):
-        say(f"  {_program()} {command.format(path)}")
+    say(text, "bold")
 
 
-async def _serve(
-    memcon: MemCon, ticket: Ticket, show: Callable[[str], None] = lambda text: None
-) -> None:
-    show(f"{ticket.customer}: {ticket.request}")
-    async with memcon.episode(ticket.request, user=ticket.customer, id=ticket.id) as episode:
-        prompt, shown = [ticket.request], ""
-        while ticket.open:
-            memory = await episode.recall(shown=shown)
-            if not ticket.calls:
-                show(memory.text)
-            shown += memory.text
-            prompt.append(memory.text)
-            tool, arguments = scripted_model(prompt)
-            action, result = tool_action(tool, arguments), ticket.call(tool, arguments)
-            await episode.observe(action, result)
-            prompt.append(f"{action} -> {result}")
-            show(prompt[-1])
-        await episode.finish(success=ticket.solved)
-    show(f"{'Solved' if ticket.solved else 'Not solved'} after {counted(ticket.calls, 'call')}.")
-
-
-def _quote(text: str) -> None:
-    for line in text.splitlines():
-        say(f"  {line}")
-
-
-def _program() -> str:
-    """Return how to run this command again. After `make demo`, it is not on the PATH."""
-    by_path = Path(sys.argv[0]).name == "memcon" and not shutil.which("memcon")
-    return plain(shlex.quote(sys.argv[0])) if by_path else "memcon"
-
-
-def _claim(wanted: Path | None) -> Path:
-    """Create an empty file for the store, never in the place of one that exists."""
-    for number in count(1):
-        path = wanted or Path("memcon-demo.db" if number == 1 else f"memcon-demo-{number}.db")
-        try:
-            path.touch(mode=0o600, exist_ok=False)
-        except FileExistsError:
-            if wanted:
-                raise UsageError(f"{wanted} exists. Give --store a new file's name.") from None
-        else:
-            break
-    return path
+def _show(memory: Recall) -> None:
+    for lesson in memory.insights:
+        say(f"    (recalled) {lesson.text}", "green")

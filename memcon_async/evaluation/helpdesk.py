@@ -1,4 +1,4 @@
-"""A made-up shop's support desk, for `memcon demo` and the tutorial.
+"""A made-up shop's support desk, for the tutorial.
 
 Each kind of request needs one step that the scripted model does not know of. It can guess that step
 or read it in a recall, so memory helps here by design. This shows the workings, and is no evidence
@@ -19,9 +19,9 @@ from typing import Any
 
 from memcon_async import tool_action
 
-__all__ = ["ALIKE", "Ticket", "scripted_model", "tickets"]
+__all__ = ["Ticket", "scripted_model", "tickets"]
 
-ALIKE = 8
+_ALIKE = 8
 """So many of the first customers want the same thing."""
 _PATIENCE = 5
 """The tool calls after which a customer gives up."""
@@ -86,7 +86,7 @@ def tickets(count: int, seed: int | str = 0, *, prefix: str = "ticket") -> Itera
     """Yield requests from as many customers."""
     rng = random.Random(f"{prefix} {seed}")
     for number in range(1, count + 1):
-        wanted = "refund" if number <= ALIKE else rng.choice(list(_NEEDS))
+        wanted = "refund" if number <= _ALIKE else rng.choice(list(_NEEDS))
         item, order = rng.choice(_ITEMS), f"A{rng.randrange(1000, 10_000)}"
         name = f"{rng.choice(_GIVEN_NAMES)} {rng.choice(_FAMILY_NAMES)}"
         yield Ticket(

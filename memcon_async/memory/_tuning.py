@@ -74,6 +74,8 @@ A_RARE_WORD = 1.5
 """A lesson that shares this much with a request need have only half as many of its words."""
 A_SIGN = 0.3
 """What each sign that a lesson applies adds to its rank, where all of its words would add 1."""
+OF_ANOTHER_CASE = 0.1
+"""A note that names another case may still be a general rule, so it is shown, but last."""
 AGEING = 0.02
 """What each newer lesson takes from it."""
 SAME_MATTER = 0.5

@@ -467,3 +467,19 @@ async def test_a_draft_from_before_a_correction_is_no_example_though_others_made
     assert "9 miles inland" in (await ask(memcon, BRIEF[0], agent="writer")).text
     await play(memcon, NEXT_BRIEF, agent("Oslo is cold.", "writer"), feedback(METRIC, "writer"))
     assert "9 miles inland" not in (await ask(memcon, BRIEF[0], agent="writer")).text
+
+
+async def test_notes_on_single_cases_reach_their_own_and_push_out_no_general_rule(memcon):
+    async def review(place, note, old, new):
+        draft = f"The walk from the station to the old town of {place} is 2 miles."
+        moves = agent(draft, "writer"), agent(note, "reviewer")
+        redraft = agent(draft.replace(old, new), "writer")
+        await play(memcon, f"Write a brief on {place}", *moves, redraft, user="ann")
+
+    await review("Lisbon", METRIC, "2 miles", "3 km")
+    places = [f"Port{first}{second}" for first in "aeiou" for second in "lmnr"]
+    for place in places:
+        await review(place, f"{place} has no trains, so say bus stop.", "station", "bus stop")
+    recall = await ask(memcon, f"Two pages about {places[0]}", agent="writer", user="bo")
+    assert METRIC in recall.text
+    assert f"{places[0]} has no trains" in recall.text

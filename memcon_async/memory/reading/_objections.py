@@ -250,6 +250,11 @@ class _Objection:
         wrong, right = change.wrong[:_MOST_CHANGED], change.right[:_MOST_CHANGED]
         tables = tuple(dict.fromkeys(old.act.subjects + new.act.subjects)) * bool(new.act.outlines)
         matter = " ".join([change.field, *sorted(right or wrong), *tables]).strip() or _gist(point)
+        # A note on a draft that names something from the request may be for that case alone.
+        named = {*particulars(self._given), *particulars(old.step.action)} if old.spoken else set()
+        named &= {*tokens(self._given)} & {*tokens(words)}
+        names = tuple(sorted(map(str.lower, named)))[:_MOST_CHANGED]
+        matter = " ".join([matter, *names])
         redone = _arguments(new).get(change.field, "")
         return Correction(
             key=insight_key(f"{old.act.verb or old.step.agent}: {matter}"),
@@ -261,7 +266,7 @@ class _Objection:
             field=change.field,
             wrong=tuple(clip(it, _LONGEST_VALUE) for it in wrong),
             right=right,
-            subjects=tables,
+            subjects=tables or names,
             taken=True,
             summary=clip(point.strip(), _LONGEST_WORDS) * (not (right or wrong)),
             command=clip(redone, _LONGEST_WORDS)

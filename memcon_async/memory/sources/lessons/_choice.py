@@ -56,6 +56,8 @@ def _same_matter(one: Candidate, other: Candidate) -> bool:
     if _repeats(one, other):
         return True
     apart = one.things and other.things and one.things.isdisjoint(other.things)
+    if any(cue.subjects and not cue.tool for cue in (older, newer)):
+        apart = one.things != other.things  # A note on one case undoes no rule for the others.
     if apart or older.verb != newer.verb or older.test or newer.test:
         return False
     if one.mined and other.mined and (older.verb or (older.wanted and newer.wanted)):

@@ -68,7 +68,8 @@ class Lessons(Shelf):
         )
         enough = tuning.ALIKE_AS_A_NOTE if ask.has_substance else tuning.ALIKE_AMONG_FEW
         reason = why(lesson, sign)
-        if cue.subjects and sign < Sign.TOUCHED:
+        elsewhere = bool(cue.subjects) and sign < Sign.TOUCHED
+        if elsewhere and cue.tool:
             # What was said of one table is seldom of use for work on another.
             sign = min(Sign.POSSIBLE, sign or Sign(alike >= enough))
         elif alike >= enough or met >= tuning.ALIKE_AMONG_FEW:
@@ -81,6 +82,7 @@ class Lessons(Shelf):
         times = max(len(runs), 1 + (0 if row is None else table.copies[row]))
         coming = max((share_of(name, ask) for name in cue.subjects or [cue.verb]), default=0)
         score = alike + met + coming + tuning.A_SIGN * (sign + given + log(times) / 2)
+        score *= tuning.OF_ANOTHER_CASE if elsewhere and not cue.tool else 1
         if ask.searching:
             score += next((hit.score for hit in ask.hits if hit.id == lesson.id), 0)
         standing = given and sign > Sign.POSSIBLE

@@ -6,6 +6,7 @@ they are colleagues, or several named people's runs bear it out, or the operator
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -206,6 +207,11 @@ def _belongs_to(reader: Reader) -> list[int]:
     return [*found, 0] if owns_the_unnamed else found
 
 
+def of_one_case(tag: Tag) -> Tag:
+    """Notes that name their own case are filed apart, so that they push out no general rule."""
+    return f"{tag[0]} of one case", tag[1]
+
+
 def _tags(lesson: Memory) -> Iterator[Tag]:
     """The situations in which a lesson applies. A search also finds it by its words."""
     cue = lesson.cue
@@ -214,6 +220,10 @@ def _tags(lesson: Memory) -> Iterator[Tag]:
         return
     named = _NAME_OF_A_THING.findall(lesson.text[:1000]) if lesson.origin in GIVEN else []
     yield from (("thing", (quoted or bare).lower()) for quoted, bare in named)
+    if cue.subjects and not cue.tool:
+        yield from product(["thing"], cue.subjects)
+        yield from map(of_one_case, _tags(replace(lesson, cue=cue._replace(subjects=()))))
+        return
     yield from product(("thing", "table"), cue.subjects)
     always = mentions(lesson.text[:1000], lists.ALWAYS)
     if cue.verb or cue.tool:

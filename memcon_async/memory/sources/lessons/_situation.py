@@ -10,7 +10,7 @@ from ...reading import TABLES
 from ...text import tokens
 from ...vote import name_mark
 from .._source import Ask
-from ._shelf import ANY_ROLE, CONDITION, PLAIN_NOTE, STANDING, Shelf, Tag
+from ._shelf import ANY_ROLE, CONDITION, PLAIN_NOTE, STANDING, Shelf, Tag, of_one_case
 
 
 class Sign(IntEnum):
@@ -28,8 +28,9 @@ def signs(shelf: Shelf, ask: Ask) -> dict[int, Sign]:
     """The rows of the lessons that a situation calls for, with the strongest sign of each."""
     found: dict[int, Sign] = {}
     for tag, sign in sorted(_tags(shelf, ask), key=lambda pair: -pair[1]):
-        for row in shelf.filed(tag, ask.request.reader) if sign else ():
-            found.setdefault(row, sign)
+        for each in (tag, of_one_case(tag)) if sign else ():
+            for row in shelf.filed(each, ask.request.reader):
+                found.setdefault(row, sign)
     return found
 
 

@@ -24,6 +24,7 @@ from ._memories import (
     Why,
 )
 from ._readings import Argument, Call, Case, Correction, Evidence, Place, tuples
+from ._requests import REJECTED, own_words
 
 __all__ = [
     "CLOSE",
@@ -31,6 +32,7 @@ __all__ = [
     "OPEN",
     "PINNED",
     "PLAN_PREFIX",
+    "REJECTED",
     "Argument",
     "Call",
     "Case",
@@ -58,6 +60,7 @@ __all__ = [
     "clean",
     "clean_and_redact",
     "is_thought",
+    "own_words",
     "tool_action",
     "tuples",
 ]

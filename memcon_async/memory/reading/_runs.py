@@ -13,8 +13,8 @@ from memcon_async.records import (
     Place,
     Step,
     Turn,
+    own_words,
 )
-from memcon_async.records.readers import own_words
 
 from ..text import clip, digest, ends, is_plain, lists, pieces, stems, tidy, without_reasoning
 from ._act import Move

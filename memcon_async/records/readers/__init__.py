@@ -16,7 +16,6 @@ from memcon_async.records.readers._records import (
     read_record,
     record_fields,
 )
-from memcon_async.records.readers._requests import own_words
 from memcon_async.records.readers.formats import is_message, read_parts
 from memcon_async.records.readers.formats._content import result_text
 
@@ -34,7 +33,6 @@ __all__ = [
     "Said",
     "export_record",
     "is_message",
-    "own_words",
     "read_parts",
     "read_record",
     "record_fields",

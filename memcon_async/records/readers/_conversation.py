@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from memcon_async.errors import UsageError
 from memcon_async.records import checks as check
 from memcon_async.records import tool_action
+from memcon_async.records._requests import is_greeting, own_words
 from memcon_async.records.readers import _values as values
-from memcon_async.records.readers._requests import is_greeting, own_words
 
-REJECTED = "User rejected the tool call."
 """The result of a call that the user refused or stopped. Their reason follows it."""
 ANSWER = "final_result"
 """Pydantic AI has a model give a structured answer by calling this, which is no tool."""

@@ -13,10 +13,9 @@ from itertools import zip_longest
 
 from memcon_async.learning import Situation
 from memcon_async.memory import Move, Reader, Request
-from memcon_async.records import Step, Turn, episodes, is_thought
+from memcon_async.records import Step, Turn, episodes, is_thought, own_words
 from memcon_async.records import checks as check
 from memcon_async.records.episodes import Chunk, Decision, EpisodeRow, LogItem, Status
-from memcon_async.records.readers import own_words
 from memcon_async.records.stored import log_json
 
 Features = Mapping[str, str | float]

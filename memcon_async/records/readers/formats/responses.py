@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from memcon_async.records._requests import REJECTED
 from memcon_async.records.readers import _values as values
-from memcon_async.records.readers._conversation import REJECTED, Event, call, result
+from memcon_async.records.readers._conversation import Event, call, result
 from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats._content import result_text, unsaid
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from memcon_async.errors import UsageError
+from memcon_async.records._requests import REJECTED, is_follow_up
 from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._conversation import (
-    REJECTED,
     Call,
     Conversation,
     Passed,
@@ -18,7 +18,6 @@ from memcon_async.records.readers._conversation import (
     Said,
     is_reply,
 )
-from memcon_async.records.readers._requests import is_follow_up
 from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.sessions import claude_code, codex
 from memcon_async.records.readers.sessions._log import Line, Session

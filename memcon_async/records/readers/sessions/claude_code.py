@@ -7,9 +7,9 @@ kind of fork leaves a branch behind, so the lines are taken in their order.
 import re
 from collections.abc import Mapping
 
+from memcon_async.records._requests import REJECTED, own_words
 from memcon_async.records.readers import _values as values
-from memcon_async.records.readers._conversation import REJECTED, Event, Passed, Result, Said
-from memcon_async.records.readers._requests import own_words
+from memcon_async.records.readers._conversation import Event, Passed, Result, Said
 from memcon_async.records.readers._stray import refuse_stray_calls
 from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats import read_message

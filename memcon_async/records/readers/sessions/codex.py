@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from memcon_async.records._requests import REJECTED, own_words
 from memcon_async.records.readers import _values as values
-from memcon_async.records.readers._conversation import REJECTED, Call, Passed, Result, Said
-from memcon_async.records.readers._requests import own_words
+from memcon_async.records.readers._conversation import Call, Passed, Result, Said
 from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats import read_message
 from memcon_async.records.readers.sessions._log import Line, Session

@@ -2,6 +2,9 @@
 
 import re
 
+REJECTED = "User rejected the tool call."
+"""How the result of such a call begins. The user's reason follows, if they gave one."""
+
 _GREETING = re.compile(
     r"(?i)\W{0,4}(?:hi|hello|hey|hola|hallo|bonjour|你好|您好|こんにちは"
     r"|good (?:morning|afternoon|evening))(?: there)?\W{0,8}"

@@ -146,7 +146,10 @@ class _Objection:
     def to_a_call(self, after: list[Move]) -> tuple[Move, Move, Change] | None:
         if self._asks:
             return None
-        for new in (move for move in after if move.act.call and not move.refused):
+        calls = [move for move in after if move.act.call and not move.refused]
+        # An agent may first undo its work. The call on the same thing is the one that redoes it.
+        things = {thing for move in self._before if move.act.call for thing in move.act.things}
+        for new in sorted(calls, key=lambda move: things.isdisjoint(move.act.things)):
             own = [m for m in self._before if m.act.call and m.step.agent == new.step.agent]
             old = next((move for move in own if move.act.tool == new.act.tool), None)
             if old and not old.refused and (change := self._mended(old, new)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memcon_async.records import Call, Correction
+from memcon_async.records import REJECTED, Call, Correction
 
 from ..text import HIDDEN, clip, parts, plain_words, sentences
 from ._act import Move
@@ -37,6 +37,8 @@ class _Remedy(NamedTuple):
     change: Change = Change("", (), ())
     akin: bool = False
     """A name that the refusal quotes gave way to one like it."""
+    matter: str = ""
+    """What its repeats share, where their commands and their refusals differ in the details."""
 
 
 def remedies(
@@ -64,7 +66,7 @@ def remedies(
 
 
 def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
-    phrase, helper, (field, wrong, right), _ = remedy
+    phrase, helper, (field, wrong, right), *_ = remedy
     reply, new = bag(_told(move)), right
     if helper:
         new = tuple(bag(helper.act.operation) - bag(move.act.operation))
@@ -76,10 +78,14 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
         words = "".join(telling[:2]).strip() or words
     did = _named(move, private=private)
     safe = phrase.format(helper and _named(helper, private=private)) if helper else phrase
-    summary = f'When {did} gave "{_general(move, private=private)}", {safe}.'
+    asked = move.reply.startswith(REJECTED) and move.reply != REJECTED
+    # People who bear out one matter have each put it in their own words.
+    general = REJECTED if asked and remedy.matter else _general(move, private=private)
+    summary = f'When {did} gave "{general}", {safe}.'
     command = helper and helper.act.kind == "shell" and command_in(helper.step.action)
+    named = move.act.call and 2 * len(taken) >= len(new) > 0
     return Correction(
-        key=insight_key(f"{did} {TABLES}" if field == TABLES else summary),
+        key=insight_key(f"{did} {TABLES}" if field == TABLES else remedy.matter or summary),
         by="tool",
         agent=move.step.agent,
         tool=move.act.tool,
@@ -87,9 +93,9 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
         words=clip(words, _LONGEST_WORDS),
         field=field,
         wrong=wrong,
-        right=(clip(command, _LONGEST_COMMAND),) if command else right,
+        right=(clip(command, _LONGEST_COMMAND),) * (not remedy.matter) if command else right,
         subjects=move.act.subjects * bool(move.act.outlines),
-        taken=field == TABLES or (move.act.call and 2 * len(taken) >= len(new) > 0) or remedy.akin,
+        taken=field == TABLES or named or remedy.akin or asked,
         summary=summary,
         did=did,
         remedy=safe,
@@ -100,7 +106,10 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
 def _told(move: Move) -> str:
     """The part of a refusal that may say what to do. A command's long output names all sorts."""
     is_a_log = move.act.kind == "shell" and len(move.reply) > _LONGEST_NOTICE
-    return "" if is_a_log else move.reply[:1000]
+    told = "" if is_a_log else move.reply[:1000]
+    for phrase in (it for it in move.act.things if " " in it and move.act.kind == "call"):
+        told = told.replace(phrase, HIDDEN)  # To quote what was sent is not to ask for it.
+    return told
 
 
 def _general(move: Move, *, private: bool) -> str:
@@ -117,6 +126,8 @@ def _remedy(
     move: Move, after: list[Move], calls: dict[Move, Call], *, success: bool
 ) -> _Remedy | None:
     sound = [other for other in after if other.worked and not other.aside]
+    if found := _as_asked(move, sound) or _run_otherwise(move, after):
+        return found
     retry = next((other for other in sound if _same_verb(move, other)), None)
     if retry is None:
         other = next((it for it in sound if not it.look and it.act.reads <= move.act.reads), None)
@@ -145,6 +156,32 @@ def _remedy(
     return None
 
 
+def _as_asked(move: Move, sound: list[Move]) -> _Remedy | None:
+    """A person who rejects a call and says why has asked for the command that follows."""
+    other = next((it for it in sound if not it.act.reads), None)
+    reason = move.reply.startswith(REJECTED) and move.reply.removeprefix(REJECTED)
+    if not (reason and other and other.act.kind == "shell"):
+        return None
+    named = other.act.verb != move.act.verb and named_in([other.act.verb], bag(reason))
+    matter = f"{move.act.operation} rejected for {other.act.operation}" if named else ""
+    return _Remedy("what was done instead was {}", other, matter=matter)
+
+
+def _run_otherwise(move: Move, after: list[Move]) -> _Remedy | None:
+    """A command that worked straight away under another program, or in another folder."""
+    other = next((it for it in after if not it.act.reads), None)
+    if not (other and other.worked and move.act.kind == other.act.kind == "shell"):
+        return None
+    (program, *rest), new = (command_in(it.step.action).split() for it in (move, other))
+    start = new[: len(new) - len(rest)]
+    wrapped = len(start) > 1 and start[-1] == program
+    renamed = bool(rest) and len(start) == 1 and start[0] != program
+    if new[len(start) :] != rest or not (wrapped or renamed) or move.act.reads:
+        return None
+    matter = f"{move.act.verb} as {' '.join(start)}: {_general(move, private=True)}"
+    return _Remedy("it worked as {}", other, matter=matter)
+
+
 def _same_verb(move: Move, other: Move) -> bool:
     """Looking up a table's columns is no second try at a query."""
     return move.act.operation.split()[:2] == other.act.operation.split()[:2] or (
@@ -154,7 +191,7 @@ def _same_verb(move: Move, other: Move) -> bool:
 
 def _mended(move: Move, retry: Move, call: Call | None) -> _Remedy | None:
     """The remedy of a call that worked with other arguments."""
-    found, reply = changes(move, retry), move.reply[:1000].lower()
+    found, reply = changes(move, retry), _told(move).lower()
     if move.act.outlines and move.act.subjects:
         return _requeried(move, retry, found)
     if move.act.reads and not move.erred:

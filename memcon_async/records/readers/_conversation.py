@@ -14,7 +14,6 @@ from memcon_async.records import tool_action
 from memcon_async.records._requests import is_greeting, own_words
 from memcon_async.records.readers import _values as values
 
-"""The result of a call that the user refused or stopped. Their reason follows it."""
 ANSWER = "final_result"
 """Pydantic AI has a model give a structured answer by calling this, which is no tool."""
 _ITEM = "fc_"

@@ -146,8 +146,9 @@ def _by_a_tool(found: Correction, *, exact: bool) -> tuple[str, str]:
         remedy = found.command or f"it worked with {_given(found)}"
         shared = found.summary.removesuffix(f"{found.remedy}.") + f"{remedy}."
         return f'When {found.did} gave "{found.words}", {remedy}.', shared
-    if found.taken and found.tool and not found.right:
-        return f'When {found.did} gave "{found.words}", {found.remedy}.', found.summary
+    if (found.taken or found.command) and found.tool and not found.right:
+        remedy = found.command or found.remedy
+        return f'When {found.did} gave "{found.words}", {remedy}.', found.summary
     return found.summary, found.summary
 
 

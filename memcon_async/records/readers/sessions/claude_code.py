@@ -26,6 +26,7 @@ _REFUSAL = re.compile(
     r"(?s)(?:The user doesn't want to (?:proceed|take)|Permission for this tool use was denied"
     r"(?=.*[Tt]he user said:))(?:.*?[Tt]he user said:(.*))?"
 )
+_ERROR_TAG = re.compile(r"\A<tool_use_error>|</tool_use_error>\Z")
 _AFTER_A_REASON = "\n\nNote: The user's next message"
 _STOP = "[Request interrupted by user"
 
@@ -90,5 +91,5 @@ def _with_reason(result: Result, given: Fields) -> Result:
     elif result.failed and (given.get("holds_persons_words") or result.text.startswith(_STOP)):
         reason = "" if result.text.startswith(_STOP) else result.text
     else:
-        return result
+        return result._replace(text=_ERROR_TAG.sub("", result.text)) if result.failed else result
     return result._replace(text=f"{REJECTED} {reason.partition(_AFTER_A_REASON)[0]}".strip())

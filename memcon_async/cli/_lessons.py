@@ -8,7 +8,6 @@ import typer
 from memcon_async import Lesson, LessonStatus, MemCon, UsageError
 from memcon_async.cli._arguments import AsJson, Colleagues, Review, Scope, Store, Yes
 from memcon_async.cli._bench_run import BaseUrl, Temperature, connection
-from memcon_async.cli._markdown import read_notes, write_skill
 from memcon_async.cli._output import (
     confirm,
     errors,
@@ -46,6 +45,8 @@ def insights(
     """List a scope's lessons, the most often given first, or write or read them as Markdown."""
 
     async def command() -> None:
+        from memcon_async.cli._markdown import read_notes, write_skill  # It is slow to import.
+
         if sum(map(bool, (skill, notes, status))) > 1 or (skill and user is not None):
             raise UsageError("give one of --status, --skill and --from, and no --user with --skill")
         if notes:

@@ -26,8 +26,8 @@ These come from earlier work. Keep to those that apply to your task.
 
 """
 # Beside Markdown's own marks: a host runs !`command`, fills in $NAME and attaches @file.
-_MARK = re.compile(r"[\\`*<\[&~$@]|(?<![^\W_])_|_(?![^\W_])|^[#>+-]|(?<=\d)[.)](?= )")
-_FRONT_MATTER = re.compile(r"\A---\n\w[\w-]*:.*?\n---\n", re.DOTALL)
+_MARK = re.compile(r"[\\`*<\[&~$@]|(?<![^\W_])_|_(?![^\W_])|^[#>+-]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")
+_FRONT_MATTER = re.compile(r"\A\s*---\s+\w[\w-]*:.*?\n---\s", re.DOTALL)
 _LISTS = ("bullet_list", "ordered_list")
 
 
@@ -65,7 +65,7 @@ def read_notes(file: Path) -> list[str]:
     Without its heading "Never", an item "push to main" would say the opposite.
     """
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        text = file.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8: save it as UTF-8") from None
     except OSError as error:

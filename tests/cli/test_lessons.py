@@ -143,7 +143,8 @@ async def test_a_skill_needs_a_valid_name_and_replaces_no_one_elses(store, tmp_p
 
 @pytest.mark.parametrize("saved", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
 async def test_list_items_become_notes_with_the_words_that_they_stand_under(path, tmp_path, saved):
-    (file := tmp_path / "AGENTS.md").write_text(AGENTS, **saved)
+    typed = AGENTS.replace("---", "--- ").replace("- push", "-\N{NO-BREAK SPACE}push")
+    (file := tmp_path / "AGENTS.md").write_text(typed if saved else AGENTS, **saved)
     assert (await cli_json("insights", path, "--from", file))["notes"] == [
         "Never: push to `main`",
         "Never: edit generated files, such as __init__.py",

@@ -125,4 +125,6 @@ class Evidence(NamedTuple):
 
 def tuples(data: Any) -> Any:
     """Return JSON data with tuples in place of its lists, as the records above hold them."""
-    return tuple(map(tuples, data)) if isinstance(data, list) else data
+    if not isinstance(data, list):
+        return data
+    return tuple([tuples(it) if type(it) is list else it for it in data])

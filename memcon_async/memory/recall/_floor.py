@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import sqrt
 from typing import Any
 
@@ -37,14 +37,17 @@ _WEIGHTS = [min(max(size - 3, 0) + 0.2, 4.0) for size in range(8)]
 
 @lru_cache(maxsize=1024)
 def _topics(text: str) -> Topics:
-    found: set[int] = set()
-    for word in all_words(text):
-        if is_unspaced(word):
-            found.update(digest(word[n : n + 2]) & ~7 | 5 for n in range(max(len(word) - 1, 1)))
-        elif word not in lists.SMALL_WORDS and not any(map(str.isdigit, word)):
-            stem = "".join(stems(word))
-            found.add(digest(stem) & ~7 | min(len(stem) + 1, 7))
-    return frozenset(found)
+    return frozenset(chain.from_iterable(map(_topics_of_a_word, all_words(text))))
+
+
+@lru_cache(maxsize=16384)
+def _topics_of_a_word(word: str) -> list[int]:
+    if is_unspaced(word):
+        return [digest(word[n : n + 2]) & ~7 | 5 for n in range(max(len(word) - 1, 1))]
+    if word in lists.SMALL_WORDS or any(map(str.isdigit, word)):
+        return []
+    stem = "".join(stems(word))
+    return [digest(stem) & ~7 | min(len(stem) + 1, 7)]
 
 
 def topics(text: str) -> Topics:

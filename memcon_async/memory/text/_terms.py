@@ -21,6 +21,8 @@ _SIGNS = "\u0900-\u0963\u0966-\u0dff\u0f18-\u0fbc"
 _PICTURES = "\u2600-\u27bf\U0001f300-\U0001faff"
 _WORD = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]|[{_SIGNS}])+|[{_PICTURES}]")
 _ASCII_WORD = re.compile("[a-z0-9]+")
+_BEYOND_ENGLISH = re.compile("[^\x00-\x7f\u2010-\u2015\u2018-\u2022]")
+"""A text with only dashes, curly quotes and bullets beside ASCII needs no normalising."""
 _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -32,7 +34,7 @@ _STROKED = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")
 
 def words(text: str) -> list[str]:
     """Return the words in order, without case or accents."""
-    if text.isascii():
+    if text.isascii() or not _BEYOND_ENGLISH.search(text):
         return _ASCII_WORD.findall(text.lower())
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
     return _WORD.findall(unicodedata.normalize("NFC", bare))
@@ -61,6 +63,8 @@ def all_words(text: str) -> list[str]:
     found = words(text)
     if not text.islower():
         found += [part for name in _HUMPED.findall(text) for part in parts(name)]
+    if max(map(len, found), default=0) <= _LONGEST_WORD:
+        return found
     return [word[:_LONGEST_WORD] if word.isascii() else word for word in found]
 
 
@@ -70,7 +74,7 @@ def terms(text: str) -> list[str]:
     A long word also gives its first letters, which stands in for a stemmer in any language that
     inflects at the end. An unspaced script gives its characters and their pairs.
     """
-    every = all_words(text) or text.split()
+    every = list(dict.fromkeys(all_words(text) or text.split()))
     found: list[str] = []
     for word in [word for word in every if word not in GLUE] or every:
         if is_unspaced(word):
@@ -87,7 +91,7 @@ def terms(text: str) -> list[str]:
 def pieces(text: str) -> list[str]:
     """Return the words in order. An unspaced script gives its characters."""
     found = words(text)
-    if text.isascii():
+    if text.isascii() or "".join(found).isascii():
         return found
     return [piece for word in found for piece in (word if is_unspaced(word) else [word])]
 

@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,7 @@ class Pool(NamedTuple):
     amounts: list[dict[float, float]]
 
 
+@lru_cache(maxsize=1024)
 def name_mark(name: str) -> int:
     return digest("name", name)
 

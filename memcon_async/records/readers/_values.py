@@ -30,7 +30,7 @@ def snake(key: str) -> str:
 
 def fields(what: str, value: object) -> dict[str, Any]:
     """Return an object with its keys in snake case. A key that was so already comes first."""
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):  # The first test is much the quicker.
         raise UsageError(f"{what} must be an object, not {type(value).__name__}")
     if (names := _renamed(tuple(value))) is None:
         return dict(value)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from memcon_async import UsageError
-from memcon_async.cli._arguments import AnyScope, By, Since, Store
+from memcon_async.cli._arguments import AnyScope, By, Colleagues, Review, Since, Store
 from memcon_async.cli._output import console, errors, plain, run
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -23,19 +23,22 @@ def report(
     scope: AnyScope = None,
     since: Since = None,
     by: By = None,
+    colleagues: Colleagues = False,
+    review: Review = False,
 ) -> None:
     """Write one offline page: is memory helping, what does it cost, and what was learned."""
-    run(_report(store, output, scope, since.timestamp() if since else 0, by))
+    start = since.timestamp() if since else 0
+    run(_report(store, output, scope, start, by, colleagues=colleagues, review=review))
 
 
 async def _report(
-    store: str, output: Path, scope: str | None, since: float, by: str | None
+    store: str, output: Path, scope: str | None, since: float, by: str | None, **trust: bool
 ) -> None:
     # Imported here, so that no other command waits for the chart and template libraries.
     from memcon_async.cli.report import gather, render
 
     _check_output(output)
-    found = await gather(store, scope, since, by)
+    found = await gather(store, scope, since, by, **trust)
     _write(output, render(found))
     console.print(f"{found.verdict.headline} {found.verdict.detail}", soft_wrap=True)
     if tools := ", ".join(it.tool for it, _ in found.alarms):

@@ -119,9 +119,10 @@ def meaning(name: str) -> str:
         return "tidy the memory, recall nothing"
     parts = ["the plan"] * action.plan
     if action.tokens:
-        parts += [f"runs that differ and insights, in about {action.tokens} tokens"]
+        parts += [f"lessons and runs, in about {action.tokens} tokens"]
     elif action.searches:
-        parts += [counted(action.top_k, "run"), counted(action.insight_k, "insight")]
+        parts += [counted(action.top_k, "run")] * bool(action.top_k)
+        parts += [f"up to {counted(action.insight_k, 'lesson')}"] * bool(action.insight_k)
     return ", ".join(parts) + ", by a new search" * bool(action.query_suffix) or "recall nothing"
 
 

@@ -190,11 +190,12 @@ class ThompsonPolicy(Policy):
             contexts = self._contexts.of(Situation(goal_type, has_plan=True, agent=agent), digest)
             stories, values = self._model.chances(contexts, False, rivals), self._values(contexts)
             scores = dict(zip(names, (stories @ values[:, indices]).tolist(), strict=True))
-            best = max(scores, key=scores.__getitem__)
-            wins = values[:, rivals].argmax(axis=1) == rivals.index(self._index[best])
+            # The likeliest to be best is the one that is chosen most, whichever scores highest.
+            winners = np.array(rivals)[values[:, rivals].argmax(axis=1)]
+            wins = np.bincount(winners, stories, len(self.actions))[indices]
+            best, confidence = names[wins.argmax()], float(wins.max())
             evidence = self._model.record(contexts[-1]).count
             if goal_type not in beliefs or evidence > beliefs[goal_type].evidence:
-                confidence = float(stories @ wins)
                 beliefs[goal_type] = Belief(goal_type, best, scores, confidence, evidence, agent)
         return [beliefs[goal_type] for goal_type in sorted(beliefs)]
 

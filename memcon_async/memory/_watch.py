@@ -27,7 +27,9 @@ _BY_THE_HOLDOUT = 0.02
 class Watch:
     def __init__(self, table: MemoryTable, state: Any = None) -> None:
         uses, held_out, compares = state or ((), (), False)
-        self._table, self._compares = table, bool(compares)
+        self._table = table
+        self._compares: bool = compares
+        """Whether the latest episode was begun under a holdout."""
         self._uses: dict[str, list[tuple[int, bool]]] = dict(uses)
         """By tool: the row of each advised episode that used it, and whether it was refused."""
         self._held_out: list[tuple[int, list[int]]] = list(held_out)
@@ -36,12 +38,13 @@ class Watch:
     def dump(self) -> Any:
         return [list(self._uses.items()), self._held_out, self._compares]
 
-    def add(self, run: Memory, *, advised: bool, held_out: bool, holdout_share: float) -> None:
-        """Take in the run of an episode that has ended."""
-        row, self._compares = self._table.rows[run.id], holdout_share > 0
+    def add(self, run: Memory, advised: set[str | None], *, held_out: bool, compares: bool) -> None:
+        """Take in an ended episode's run, and the agents that were `advised` in it."""
+        row, self._compares = self._table.rows[run.id], compares
         refused: dict[str, bool] = {}
         for call in run.calls:
-            if tool := parse(call.template).tool:
+            counts = held_out or call.agent is None or advised & {call.agent, None}
+            if counts and (tool := parse(call.template).tool):
                 refused[tool] = refused.get(tool, True) and call.refusal is not None
         if held_out:
             refusers = [digest(tool) for tool in refused if refused[tool]]

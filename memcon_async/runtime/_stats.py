@@ -10,7 +10,7 @@ from memcon_async.records.figures import Split, Tally
 from memcon_async.records.results import Stats
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.journal.writer import PAGE
-from memcon_async.storage import episodes, journal, memories
+from memcon_async.storage import Sql, episodes, journal, memories
 
 Total = episodes.Total
 _LATEST = 10_000
@@ -18,10 +18,15 @@ _LATEST = 10_000
 
 async def stats(store: Store, scope: str | None, since: float | None, by: str | None) -> Stats:
     """Without `since`, the counts are the store's running totals and only the latest are read."""
-    totals = {} if since else await store.read(episodes.totals, scope)
     waiting = {} if since else await store.read(episodes.count_open, scope)
     most = _LATEST if since is None else sys.maxsize
-    left, after = await store.read(journal.ended_since, scope, since or 0.0, most)
+
+    def count(sql: Sql) -> tuple[dict[tuple[float, bool], Total], tuple[int, int]]:
+        """Both in one read, so that they agree while an application is writing."""
+        ended = journal.ended_since(sql, scope, since or 0.0, most)
+        return {} if since else episodes.totals(sql, scope), ended
+
+    totals, (left, after) = await store.read(count)
     whole, roles, values = Tally(), Split(), Split()
     while left and (
         page := await store.read(journal.outcomes_as_ended, after, min(left, PAGE), scope)

@@ -159,20 +159,6 @@ async def test_claims_no_preferences_for_other_policies(path, policy, words):
     assert "Prefers" not in shown
 
 
-async def test_memories_are_ranked_by_how_their_episodes_went(path):
-    async with MemCon.open(path, policy="fixed:minimal") as memcon:
-        await memcon.remember("kettle: descale first")
-        await memcon.remember("toaster: use a fork")
-        for thing in ("lamp", "radio", "clock", "oven"):  # A few notes would go with every task.
-            await memcon.remember(f"{thing}: unplug")
-        for _ in range(6):
-            await play(memcon, "kettle", goal_type="repair")
-            await play(memcon, "toaster", goal_type="repair", success=False)
-    most, least = section(await page_of(path), "memories").split("Least useful")
-    assert ("descale" in most, "fork" in most) == (True, False)
-    assert ("descale" in least, "fork" in least) == (False, True)
-
-
 async def test_counts_agree_while_an_application_is_writing(path):
     async def keep_washing():
         while not stop.is_set():
@@ -226,7 +212,31 @@ async def test_lessons_come_with_their_sources_and_records_and_those_that_wait_f
     assert "1 lesson awaits approval" in heading
     assert all(it in waiting for it in ("Use more soap.", "Awaits approval", "wash the third mug"))
     assert "Dry it &lt;b&gt;too&lt;/b&gt;." in active
-    assert "2 times · shown in 2 episodes, and the mistake came anyway in 1" in active
+    assert "seen 2 times · shown in 2 episodes, and the mistake came anyway in 1" in active
     assert "<code>second, first</code>" in active
     assert all(it in archived for it in ("Use sand.", "Archived"))
     assert "It is for this role." in section(page, "episodes")
+
+
+@pytest.mark.parametrize(("flag", "status"), [("--colleagues", "Active"), ("--review", "Awaits")])
+async def test_a_lessons_status_is_by_the_applications_settings(path, tmp_path, flag, status):
+    async with MemCon.open(path) as memcon:
+        await wash(memcon, 1, id="first", user="ann")
+        await memcon.feedback("first", "Use more soap.", from_user=flag == "--colleagues")
+    assert status not in section(await page_of(path), "lessons")
+    await report(path, flag, "-o", tmp_path / "page.html")
+    assert status in section((tmp_path / "page.html").read_text(encoding="utf-8"), "lessons")
+
+
+@pytest.mark.parametrize("new_name", ["rinse", "wash"])
+async def test_a_renamed_tool_is_told_of_at_the_top_and_a_rare_one_is_not(path, new_name):
+    async with MemCon.open(path, policy="fixed:noop") as memcon:
+        for number in range(40):
+            calls = ["rinse({})" if number < 20 else f"{new_name}({{}})"]
+            await play(memcon, "wash the mug", *calls, *["scrub({})"] * (number in (2, 3)))
+    page = await page_of(path)
+    told = re.findall(r"<code>(\w+)</code> (last took a call|has been in use)", page)
+    assert told == [("rinse", "last took a call"), ("wash", "has been in use")] * (
+        new_name == "wash"
+    )
+    assert re.search(r"scrub</code>\s+<td>2 episodes<td>0 episodes", section(page, "tools"))

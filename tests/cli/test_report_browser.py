@@ -145,7 +145,6 @@ async def test_stored_markup_is_shown_as_text(path, show):
         "header": ["scope"],
         "#policy": ["goal", "task", "policy"],
         "#plans": ["goal"],
-        "#memories": ["lesson"],
         "#lessons": ["lesson"],
         "#backends": ["backend"],
         "#episodes": ["task", "agent", "goal", "lesson", 2],

@@ -82,3 +82,17 @@ async def test_late_ratings_count_and_removing_the_old_runs_ends_it(path, remove
         for number in range(20):
             await getattr(memcon, remove)(f"e{number}")
         assert (await memcon.health()).failing_advice == ()
+
+
+@pytest.mark.parametrize(("caller", "tools"), [("writer", ["look_up"]), ("researcher", [])])
+async def test_only_the_calls_of_an_agent_that_was_advised_count(path, caller, tools):
+    async with MemCon.open(path, policy="fixed:lessons") as memcon:
+        await memcon.remember("Use metric units.", agent="writer")
+        for number in range(24):
+            async with memcon.episode("write a brief on the harbour of Oslo") as episode:
+                await episode.recall(agent="researcher")
+                await episode.recall(agent="writer")
+                reply = "Found." if number < 20 else "Error: unknown tool"
+                await episode.observe("look_up({})", reply, agent=caller, failed=number >= 20)
+                await episode.finish(success=True)
+        assert [it.tool for it in (await memcon.health()).failing_advice] == tools

@@ -22,10 +22,10 @@ from memcon_async import (
     NotFoundError,
     Plan,
     Stats,
-    Usefulness,
 )
 from memcon_async.cli._output import ended_episodes, reading
 from memcon_async.cli.report._timeline import Goal, Timeline
+from memcon_async.cli.report._tools import Tool, tools
 from memcon_async.cli.report._verdict import Verdict, decide
 from memcon_async.records import PLAN_PREFIX
 from memcon_async.storage import Sql, journal, open_database, steering
@@ -37,12 +37,10 @@ RECALLED_SHOWN = 8
 _GOAL_TYPES_SHOWN = 50
 _LESSONS_SHOWN = 100
 _PLANS_SHOWN = 30
-_MEMORIES_SHOWN = 6
-_ROLES_OF_A_GOAL = 4
+_ROLES_OF_A_GOAL = 6
 _RULES_SHOWN = 30
 _ALARMS_SHOWN = 10
 _SCOPES_HELD = 64
-_NOTABLE = 0.005
 _LEARNERS = ("thompson", "ucb")
 
 
@@ -94,17 +92,22 @@ class Report:
     lesson_counts: Counter[str]
     plans: Sequence[tuple[str | None, Plan]]
     plan_count: int
-    most_useful: Sequence[Usefulness]
-    least_useful: Sequence[Usefulness]
+    tools: Mapping[str, Tool]
     backends: Sequence[str]
     recent: Sequence[tuple[FinishedEpisode, str]]
     memories: Mapping[str, Memory]
     other_scopes: Sequence[str]
 
 
-async def gather(store: str, scope: str | None, since: float = 0, by: str | None = None) -> Report:
-    """Read a scope or all, as when the call began if an application is still writing."""
-    async with reading(store) as memcon:
+async def gather(
+    store: str, scope: str | None, since: float = 0, by: str | None = None, **trust: bool
+) -> Report:
+    """Read a scope or all, as when the call began if an application is still writing.
+
+    Args:
+        trust: The application's `colleagues` and `review`, on which a lesson's status depends.
+    """
+    async with reading(store, **trust) as memcon:
         stats, scopes = await memcon.stats(scope, since=since, by=by), await memcon.scopes()
         chosen = scopes if scope is None else [scope]
         count = partial(journal.ended_since, scope=scope, at=since, most=sys.maxsize)
@@ -123,7 +126,6 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         ]
         goal_types = await _goal_types(memcon, timeline.goals)
         plans: list[tuple[str, str, Plan]] = []
-        notable: list[tuple[str, Usefulness]] = []
         lessons: list[tuple[str, Lesson]] = []
         plan_count, lesson_counts = 0, Counter[str]()
         failing: dict[FailingAdvice, None] = {}
@@ -135,23 +137,18 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
             plans += [(name, *item) for item in own.items()]
             plans = heapq.nlargest(_PLANS_SHOWN, plans, key=lambda item: item[2].wins)
             plan_count += len(own)
-            notable += [
-                (name, r) for r in await memcon.usefulness(name) if abs(r.value) >= _NOTABLE
-            ]
-            notable.sort(key=lambda item: -item[1].value)
-            del notable[_MEMORIES_SHOWN:-_MEMORIES_SHOWN]
             if number % _SCOPES_HELD == 0 or number == len(chosen):  # Before they are let go.
                 failing |= dict.fromkeys((await memcon.health()).failing_advice)
         worst = heapq.nlargest(_ALARMS_SHOWN, failing, key=lambda it: (it.refused, it.count))
         alarms = [(it, await _lookup(memcon, it.scope, it.episode_id)) for it in worst]
-        wanted = [(name, r.id) for name, r in notable] + [(name, p.id) for name, _, p in plans]
+        wanted = [(it.scope, it.id) for it in timeline.sample]
+        wanted += [(name, plan.id) for name, _, plan in plans]
         wanted += [(name, id) for name, it in lessons for id in it.sources[-1:]]
         for episode, _ in recent:
             for decision in episode.decisions[:DECISIONS_SHOWN]:
                 wanted += [(episode.scope, id) for id in decision.recalled[:RECALLED_SHOWN]]
         memories = await _memories(memcon, wanted)
     labels = {memory.goal_type for memory in memories.values()}
-    stored = [record for _, record in notable if record.id in memories]
     policy = timeline.recent[-1].policy if timeline.recent else None
     rules = await _read(store, lambda sql: [r for it in chosen for r in steering.rules(sql, it)])
     return Report(
@@ -174,8 +171,7 @@ async def gather(store: str, scope: str | None, since: float = 0, by: str | None
         lesson_counts=lesson_counts,
         plans=[(name if name in labels else None, plan) for _, name, plan in plans],
         plan_count=plan_count,
-        most_useful=[record for record in stored[:_MEMORIES_SHOWN] if record.value > 0],
-        least_useful=[record for record in stored[::-1][:_MEMORIES_SHOWN] if record.value < 0],
+        tools=tools(timeline, memories),
         backends=await _read(store, journal.backends),
         recent=recent,
         memories=memories,

@@ -27,6 +27,7 @@ def render(report: Report) -> str:
         clip=text.clip,
         counted=words.counted,
         effect=effect,
+        judged_first=lambda rows: sorted(rows.items(), key=lambda row: not effect(row[1])),
         judge_words=words.judge_words,
         meaning=words.meaning,
         quotable=words.quotable,
@@ -35,6 +36,7 @@ def render(report: Report) -> str:
         number="{:,.0f}".format,
         signed=lambda value, digits=2: f"{value:+z.{digits}f}".replace("-", "\N{MINUS SIGN}"),
         ranked=_ranked,
+        total=Counter.total,
         source_id=source_id,
     )
     timeline = report.timeline

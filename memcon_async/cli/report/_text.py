@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 _HIDDEN_CATEGORIES = {"Cc", "Cs", "Cn"}
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 _COLOURS = (
-    *("lessons", "plan_only", "plan", "minimal", "shallow", "medium", "deep", "re_retrieve"),
-    *("consolidate", "forget", "noop"),
+    *("fitted", "lessons", "plan_only", "plan", "minimal", "shallow", "medium", "deep"),
+    *("re_retrieve", "consolidate", "forget", "noop"),
 )
 
 

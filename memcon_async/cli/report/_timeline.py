@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from memcon_async import FinishedEpisode
 
 RECENT_EPISODES = 30
 _MOST_PERIODS = 24
+_MOST_SAMPLED = 1000
 _COLUMNS = [
     ("number", "i8"),
     ("at", "f8"),
@@ -58,8 +60,15 @@ class Failures:
     last_at: float = 0.0
 
 
+class Sampled(NamedTuple):
+    id: str
+    scope: str
+    at: float
+    period: int
+
+
 class Timeline:
-    """Keeps 47 bytes of each episode, and the last few episodes whole."""
+    """Keeps 47 bytes of each episode, the ids of an even sample, and the last few whole."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -68,6 +77,7 @@ class Timeline:
         self.goals: defaultdict[str, Goal] = defaultdict(Goal)
         self.failures: defaultdict[str, Failures] = defaultdict(Failures)
         self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
+        self.sample: list[Sampled] = []
         self._rows: Rows = np.zeros(capacity, _COLUMNS)
 
     @property
@@ -95,6 +105,8 @@ class Timeline:
             episode.recalled_tokens,
             episode.input_tokens + episode.output_tokens,
         )
+        if len(self.sample) * self.capacity <= self.count * _MOST_SAMPLED:
+            self.sample.append(Sampled(episode.id, episode.scope, episode.at, period))
         self.count += 1
         self.recent.append(episode)
         for decision in episode.decisions:

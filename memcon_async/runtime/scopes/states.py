@@ -107,9 +107,9 @@ class ScopeState:
             return
         if entry.kind == "finish":
             ended = entry.finished
-            advised = any(it.recalled or "next_step" in it.remarks for it in ended.decisions)
+            advised = {d.agent for d in ended.decisions if d.recalled or "next_step" in d.remarks}
             self.memory.watch.add(
-                memory, advised=advised, held_out=ended.holdout, holdout_share=ended.holdout_share
+                memory, advised, held_out=ended.holdout, compares=ended.holdout_share > 0
             )
         if entry.kind == "archive" or (entry.kind == "add" and entry.data.get("archived")):
             self.memory.archive(memory.id)

@@ -155,10 +155,9 @@ class Lessons(Shelf):
         if row is not None and (table.flags[row] & ARCHIVED or not self._audiences[row]):
             status = "archived"
         elif row is not None and lesson.origin not in NOTES:
-            unnamed = Reader(review=reader.review)
-            status = (
-                "active" if self.reaches(row, reader) or self.reaches(row, unnamed) else "proposed"
-            )
+            # Among colleagues a lesson is active once it reaches a named person, whoever it is.
+            readers = reader, Reader(review=reader.review), reader._replace(user="\0")
+            status = "active" if any(self.reaches(row, it) for it in readers) else "proposed"
         stranger = replace(gate.request, reader=reader._replace(user=None, colleagues=False))
         copies, shown, repeated = (
             0 if row is None else column[row]

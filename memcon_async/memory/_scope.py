@@ -187,7 +187,7 @@ class ScopeMemory:
 
     def goal_type(self, request: Request) -> str:
         """The name of the way in which the runs with such a task were done."""
-        ask = self.ask(Request(request.task, request.reader))
+        ask = self.ask(request)
         ways = ask.poll.ranked(lambda voter: voter.way) if ask.poll and ask.fits else []
         return self._way_names.get(ways[0][0], OTHER) if ways else OTHER
 

@@ -60,4 +60,11 @@ def cue_of(
     if not (own and own[-1].act.call):
         return Cue(agent or "", values=values)
     act = own[-1].act
-    return Cue(agent or "", act.tool, act.verb, act.subjects, values, against=(act.verb,))
+    return Cue(
+        agent or "",
+        act.tool,
+        act.verb,
+        act.subjects * bool(act.outlines),
+        values,
+        against=(act.verb,),
+    )

@@ -35,7 +35,7 @@ def render(
         size: If set, all but the pinned rules are to fit in this. The best run then comes last, as
             a small model tends to copy what it read last.
     """
-    ranked = sorted((quoted(item) for item in items if item.lines()), key=lambda item: item.rank)
+    ranked = sorted(filter(None, map(_fenced, items)), key=lambda item: item.rank)
     ruled = {item.insight.text for item in ranked if isinstance(item, RuleItem)}
     ranked = [it for it in ranked if type(it) is not LessonItem or it.insight.text not in ruled]
     if shown:
@@ -67,6 +67,12 @@ def rule_tokens(recall: Recall, count_tokens: _Count) -> int:
         return 0
     rest = recall.text.replace("\n".join(_lines(rules)) + "\n", "", 1)
     return recall.tokens - (0 if rest == f"{OPEN}\n{CLOSE}" else count_tokens(rest))
+
+
+def _fenced(item: Item) -> Item | None:
+    """Most items hold nothing that needs quoting, which their lines show at once."""
+    text = " ".join(item.lines())
+    return (item if quoted(text) == text else quoted(item)) if text else None
 
 
 def _limit(item: Item, ranked: Sequence[Item], size: int) -> int:

@@ -67,7 +67,6 @@ class Floor:
         self._added: int = added
         self._bar: float | None = bar
         self._common: set[int] | None = None
-        self._starts: Any = None
         self._said, self._opened = Lists("I", said), Lists("I", opened)
         self._lines = Lists("I", lines)
         """The sentences of the latest long tasks that differ."""
@@ -109,7 +108,7 @@ class Floor:
         self._counts.subtract(np.asarray(self._said.values)[gone.repeat(self._said.sizes)].tolist())
         for held in self._said, self._opened, self._lines:
             held.keep(held.others(rows))
-        self._common = self._starts = None
+        self._common = None
         if len(self._opened) < _FEW_RUNS:
             self._bar = None
 
@@ -153,11 +152,7 @@ class Floor:
     def of(self, row: int) -> Sequence[int]:
         """The topics of a run."""
         found = np.flatnonzero(np.frombuffer(self._said.rows, np.uint32) == row)
-        if not len(found):
-            return ()
-        if self._starts is None or len(self._starts) <= len(self._said):
-            self._starts = self._said.starts()
-        return self._said.values[self._starts[found[0]] : self._starts[found[0] + 1]]
+        return self._said.some(found[:1].tolist())[0] if len(found) else ()
 
     def speakers(self, word: str) -> list[int]:
         """The rows of the runs that have a word."""
@@ -168,7 +163,6 @@ class Floor:
     def _count(self) -> None:
         known, counts = np.unique(self._said.values, return_counts=True)
         self._counts = Counter(dict(zip(known.tolist(), counts.tolist(), strict=True)))
-        self._starts = None
 
     def _note_lines(self, row: int, task: str) -> None:
         if len(task) <= _SHORTEST_PREAMBLE:

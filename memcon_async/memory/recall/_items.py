@@ -34,6 +34,8 @@ _SHORTEST_CLIP = 40
 def quoted(value: T) -> T:
     """Stored text, or a record of it, in a form that cannot pass for our lines or the fence."""
     it: Any = value
+    if not it:
+        return value
     if isinstance(it, str):
         if not (it.isascii() and it.isprintable()):
             it = _BREAK.sub("\n  ", _INVISIBLE.sub("", it))

@@ -38,6 +38,7 @@ class Request:
         query: What to search for in place of the task and the turns.
         tools: The names of the tools that the agent has now, if it has said.
         read: The moves that the episode's earlier recalls have read, by the number of the step.
+        polled: The place that was last voted on for this request, and the vote.
     """
 
     task: str
@@ -49,6 +50,7 @@ class Request:
     goal_type: str | None = None
     tools: frozenset[str] | None = None
     read: dict[int, Move] = field(default_factory=dict)
+    polled: list[object] = field(default_factory=list)
 
     @cached_property
     def heard(self) -> list[str]:

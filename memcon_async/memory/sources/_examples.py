@@ -48,6 +48,8 @@ class Examples(Source):
             firsts = _first_of_each(ranked, table.way)
             ranked = [*firsts, *[row for row in ranked if row not in firsts]]
             ranked = ranked[: max(len(firsts), _FEW)]
+            if ask.request.calls:  # A stranger's run would not be shown, so it is not read.
+                ranked = list(filter(ask.gate.sees, ranked))
         ids = [table.ids[row] for row in ranked[: ask.wanted.runs + _SPARE]]
         return Proposal(ids, partial(self._write, ask, ids))
 

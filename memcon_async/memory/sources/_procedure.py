@@ -137,12 +137,14 @@ class _Advice:
             # Plain words have no next step to go by, so the whole way is given or nothing.
             steps = [(call, False) for call in calls] * self._is_the_way(run, calls)
         else:
-            steps = []
-            for call in calls[:_MOST_STEPS]:
-                if self._is_ahead(call, call.mark):
-                    steps.append((call, self._is_ahead(call, call.choice)))
-                elif call.changes:
-                    return None  # The reads that lead up to a change are no plan without it.
+            calls = calls[:_MOST_STEPS]
+            if not all(self._is_ahead(call, call.mark) for call in calls if call.changes):
+                return None  # The reads that lead up to a change are no plan without it.
+            steps = [
+                (call, call.choice == digest(call.mark) or self._is_ahead(call, call.choice))
+                for call in calls
+                if call.changes or self._is_ahead(call, call.mark)
+            ]
             if any(is_sorting(call) and not labels for call, labels in steps):
                 return None
         shown = _steps(self.ask.gate, run, steps)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from memcon_async.records import Call, Hit, Memory
 
@@ -129,6 +129,13 @@ class Ask:
     @cached_property
     def poll(self) -> Poll | None:
         """The vote of the runs that were at a place like this one, if there are any."""
+        request = self.request
+        key = self.spot, request.agent, request.goal_type, self.places.changes
+        if request.polled[:1] != [key]:
+            request.polled[:] = key, self._poll()
+        return cast(Poll | None, request.polled[1])
+
+    def _poll(self) -> Poll | None:
         request = self.request
         pool = self.places.pool(self.spot, request.agent, request.goal_type)
         if pool is None and self.decomposes:  # The job for one object is of another goal type.

@@ -39,6 +39,7 @@ class Lists:
         self.values: array[Any] = unpack(typecode, values)
         self.sizes: array[int] = unpack("I", sizes)
         self.rows: array[int] = unpack("I", rows)
+        self._starts: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,6 +52,7 @@ class Lists:
         self.values.extend(values)
         self.sizes.append(len(self.values) - before)
         self.rows.append(row)
+        self._starts = None
 
     def others(self, rows: Collection[int]) -> NDArray[np.bool_]:
         """Say of each list whether it belongs to none of these rows."""
@@ -61,6 +63,7 @@ class Lists:
         if not wanted.all():
             self.values = _picked(self.values, wanted.repeat(np.asarray(self.sizes)))
             self.sizes, self.rows = _picked(self.sizes, wanted), _picked(self.rows, wanted)
+            self._starts = None
 
     def trim(self, most: int) -> NDArray[np.bool_] | None:
         """Say which lists to keep, if there are over `most` values: the newest three quarters."""
@@ -71,7 +74,9 @@ class Lists:
 
     def starts(self) -> NDArray[np.int64]:
         """Return where each list starts in `values`, and then where the last one ends."""
-        return np.concatenate(([0], np.cumsum(self.sizes, dtype=np.int64)))
+        if self._starts is None:
+            self._starts = np.concatenate(([0], np.cumsum(self.sizes, dtype=np.int64)))
+        return self._starts
 
     def some(self, numbers: list[int]) -> "list[array[Any]]":
         """Return a copy of each of these lists."""

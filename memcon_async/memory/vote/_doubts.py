@@ -21,10 +21,11 @@ _MOST_PAIRS = 48
 
 def doubts(poll: Poll, made_it: Question, call: Call, task: str) -> bool:
     """Whether the agent's place differs in a telling way from those at which a change was made."""
-    features, theirs = poll.pool.features, poll.features_of(made_it)
-    shares = dict(zip(features.tolist(), theirs.mean(0).tolist(), strict=True))
-    own = set(features[poll.pool.has[-1]].tolist())
-    missing = {it for it, share in shares.items() if share == 1} - own
+    features, asked = poll.pool.features, poll.pool.has[-1]
+    had = poll.features_of(made_it).mean(0)
+    telling = asked | (had >= _MOST)
+    shares = dict(zip(features[telling].tolist(), had[telling].tolist(), strict=True))
+    own, missing = set(features[asked].tolist()), set(features[(had == 1) & ~asked].tolist())
     novel = {it for it in own if not shares[it]}
     named = map(word_feature, stems(" ".join(parts(parse(call.template).verb))))
     return (

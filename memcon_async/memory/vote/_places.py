@@ -1,5 +1,6 @@
 """A scope's latest places, filed by the call before them, and the search for the most alike."""
 
+from array import array
 from base64 import b64decode
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -142,6 +143,8 @@ class Places:
         self._files = {after: _File(file) for after, file in files}
         self.retired: set[int] = set(retired)
         """The ways whose plans the operator has retired. Their runs have no vote."""
+        self.changes = 0
+        """A vote that was taken before this last rose may be out of date."""
 
     def __contains__(self, after: int) -> bool:
         return after in self._files
@@ -150,6 +153,7 @@ class Places:
         return [[[after, it.dump()] for after, it in self._files.items()], sorted(self.retired)]
 
     def add(self, row: int, run: Memory) -> None:
+        self.changes += 1
         for place in run.evidence.places:
             known = self._files.pop(place.after, None)
             file = self._files[place.after] = known or _File()
@@ -158,6 +162,7 @@ class Places:
             del self._files[next(iter(self._files))]
 
     def remove(self, rows: Collection[int]) -> None:
+        self.changes += 1
         for after, file in list(self._files.items()):
             file.keep(file.features.others(rows))
             if not file.features:
@@ -186,8 +191,8 @@ class Places:
         numbers = _nearest(file, own, _weights(counts[own], 1, len(wanted)), wanted)
         if not numbers:
             return None
-        held = [*map(np.asarray, file.features.some(numbers)), own]
-        features, columns = np.unique(np.concatenate(held), return_inverse=True)
+        held = [*file.features.some(numbers), array("H", spot.features)]
+        features, columns = np.unique(np.frombuffer(b"".join(held), np.uint16), return_inverse=True)
         has = np.zeros((len(held), len(features)), bool)
         has[np.arange(len(held)).repeat(list(map(len, held))), columns] = True
         amounts = [dict(zip(it[::2], it[1::2], strict=True)) for it in file.amounts.some(numbers)]
@@ -214,8 +219,9 @@ def _nearest(
         worth[own] = squares * (tuning.CHANNEL_WEIGHTS / totals)[channels]
         shared = worth.take(np.asarray(file.features.values))
         scores = np.add.reduceat(shared, file.features.starts()[:-1])
-        scores = (scores / np.asarray(file.features.sizes) ** 0.25)[numbers]
-        order = np.lexsort((rows[numbers], scores))
+        scores = (scores / np.sqrt(np.sqrt(file.features.sizes)))[numbers]
+        scores *= 1 + 1e-9 * rows[numbers]  # A tie goes to the newer.
+        order = np.argpartition(scores, -tuning.POOL)
         best, rest = order[-tuning.POOL :], order[: -tuning.POOL]
         rest = np.sort(rest[scores[rest] >= _NEARLY_AS_ALIKE * scores[best[0]]])
         numbers = numbers[np.concatenate((best, rest[-tuning.LATEST :]))]

@@ -27,6 +27,7 @@ _SHARPNESS = 4
 _COUNTED = 0.2
 """A voter with this share of the greatest weight is counted in the evidence that is shown."""
 _USUAL_SUCCESS = 0.7
+_LEAST_WEIGHT = 0.01
 _PRIOR_RECORD = 4
 
 
@@ -38,6 +39,7 @@ class Poll:
         self._kernel = _kernel(pool)
         numbers = np.flatnonzero([not voter.failed for voter in pool.voters])
         self._near = self._kernel[-1, :-1] ** _SHARPNESS
+        self._troubled = any(voter.failed or voter.tried for voter in pool.voters)
         self._weigh(numbers)
         heard = np.ones(len(pool.voters), bool)
         for _ in range(_MOST_SPLITS):
@@ -52,13 +54,13 @@ class Poll:
 
     def share(self, question: Question) -> float:
         """The part of the vote for which the answer is yes."""
-        return float(self._weights @ self._answers(question)) / max(self._total, 1e-9)
+        return float(self._shares @ self._answers(question))
 
     def ranked(self, question: Question) -> list[tuple[Any, float]]:
         """Each answer with its part of the vote, the greatest first."""
         sums: dict[Any, float] = defaultdict(float)
-        for voter, weight in zip(self.voters, self._weights.tolist(), strict=True):
-            sums[question(voter)] += weight / max(self._total, 1e-9)
+        for answer, share in zip(map(question, self.voters), self._shares.tolist(), strict=True):
+            sums[answer] += share
         return sorted(sums.items(), key=lambda pair: -pair[1])
 
     def sure(self, question: Question) -> float:
@@ -74,7 +76,9 @@ class Poll:
 
     def standing(self, did_it: Question, failed_at_it: Question) -> float:
         """1 for what has worked here at least as often as it has failed, and else less."""
-        against = self._near @ [bool(failed_at_it(voter)) for voter in self.pool.voters]
+        against = self._troubled and self._near @ [
+            bool(failed_at_it(voter)) for voter in self.pool.voters
+        ]
         if not against:
             return 1.0
         worth = np.where([voter.unrated for voter in self.voters], tuning.UNRATED_STANDING, 1)
@@ -92,9 +96,9 @@ class Poll:
     @cached_property
     def counted(self) -> list[Voter]:
         """The voters that had a say: successes before unrated runs, and the most alike first."""
-        near = self._kernel[-1, self._numbers]
-        order = np.argsort(near.round(3), kind="stable")[::-1]
-        say = self._weights >= _COUNTED * self._weights.max(initial=0)
+        near = self._kernel[-1, self._numbers].round(3).tolist()
+        order = sorted(range(len(near)), key=near.__getitem__)[::-1]
+        say = (self._weights >= _COUNTED * self._weights.max(initial=0)).tolist()
         # The weight goes to a few of many that agree. Up to the first that does not, all count.
         for n in order:
             agrees = self.voters[n].choice == self.voters[order[0]].choice
@@ -108,7 +112,7 @@ class Poll:
         return np.asarray(self.pool.has[self._numbers[self._answers(question) > 0]])
 
     def _answers(self, question: Question) -> NDArray[Any]:
-        return np.array([bool(question(voter)) for voter in self.voters], float)
+        return np.fromiter(map(question, self.voters), bool, len(self.voters)).astype(float)
 
     def _foreseen(self, answers: NDArray[Any]) -> NDArray[Any]:
         """What the others would have said of each voter."""
@@ -122,7 +126,7 @@ class Poll:
         )
         self._inverse = np.linalg.inv(self._kernel[numbers][:, numbers] + noise)
         self._weights = self._inverse @ self._kernel[-1, numbers]
-        self._total = float(self._weights.sum())
+        self._shares = self._weights / max(self._weights.sum(), _LEAST_WEIGHT)
 
     def _split(self, heard: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
         """Look for what decides whether the usual choice is right. Where it failed, it was not."""
@@ -143,8 +147,10 @@ class Poll:
     def _current(self, deed: Question) -> NDArray[np.bool_] | None:
         """Which voters to keep, if what the vote leads to has been given up, or now fails."""
         leading = self.ranked(deed)[:1]
+        if not leading or (deed(self.voters[-1]) == leading[0][0] and not self._troubled):
+            return None
         answers = self._answers(lambda voter: deed(voter) == leading[0][0])
-        if not (answers.any() and leading[0][0]):
+        if not leading[0][0]:
             return None
         last = np.flatnonzero(answers)[-1]
         failed = [it.failed and deed(it) == leading[0][0] for it in self.pool.voters]
@@ -159,10 +165,10 @@ class Poll:
 
 def _kernel(pool: Pool) -> NDArray[Any]:
     """How alike each two places are, from 0 to 1: a weighted mean of their channels' cosines."""
-    channels = CHANNEL_OF[pool.features]
-    member = channels[:, None] == np.arange(len(CHANNELS))
-    worth = tuning.CHANNEL_WEIGHTS * member.any(0)
-    values = pool.has * pool.weights
+    channels, telling = CHANNEL_OF[pool.features], pool.weights > 0
+    worth = tuning.CHANNEL_WEIGHTS * (np.bincount(channels, minlength=len(CHANNELS)) > 0)
+    channels, values = channels[telling], pool.has[:, telling] * pool.weights[telling]
+    member = np.eye(len(CHANNELS))[channels]
     # Two places are alike in a channel in which neither has anything to say.
     scales = np.sqrt(worth / (values**2 @ member + tuning.FAINT))
     values *= scales[:, channels]

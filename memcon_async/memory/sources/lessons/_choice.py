@@ -61,7 +61,9 @@ def _same_matter(one: Candidate, other: Candidate) -> bool:
     if apart or older.verb != newer.verb or older.test or newer.test:
         return False
     if one.mined and other.mined and (older.verb or (older.wanted and newer.wanted)):
-        return not set(newer.against).isdisjoint([*older.wanted, *older.against])
+        undone = not set(newer.against).isdisjoint([*older.wanted, *older.against])
+        if undone or older.verb:
+            return undone
     shared = len(one.topics & other.topics)
     return shared >= max(tuning.SAME_MATTER * len(one.topics | other.topics), 2)
 

@@ -124,8 +124,12 @@ class Lessons(Shelf):
                 return "", ()
             return found.sentence(here=bool(ask), may_see=may_see), cue.against
         whose = cue.witnesses or [person(lesson.user)]
-        if lesson.origin in NOTES or not lesson.private or any(map(gate.trusts, whose)):
-            return lesson.text, cue.against
+        whole = lesson.origin in NOTES or not lesson.private or any(map(gate.trusts, whose))
+        # Words about one query do not say which table that was on.
+        about = [it for it in cue.subjects if not cue.by and (whole or gate.shared.name(it))]
+        start = f"On {', '.join(about)}: " * bool(about)
+        if whole:
+            return start + lesson.text, cue.against
         if cue.shared and not lesson.approved:
             # Runs that name nobody may all be one person's, so their values stay out.
             witnesses = self.witnesses(self._table.rows[lesson.id])
@@ -133,7 +137,7 @@ class Lessons(Shelf):
                 map(gate.trusts, witnesses)
             )
             return cue.shared if borne_out else cue.plain, cue.against
-        return gate.without(lesson.text, cue.values), cue.against
+        return start + gate.without(lesson.text, cue.values), cue.against
 
     def shown(self, gate: Gate, lesson: Memory) -> str | None:
         """What a reader may see of a lesson, whatever the task."""

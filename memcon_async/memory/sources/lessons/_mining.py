@@ -160,10 +160,11 @@ def _by_someone(found: Correction) -> tuple[str, str]:
     wrong = ", ".join(f'"{it}"' for it in found.wrong)
     change = f"with {_given(found)}" if found.right else f"without {wrong}"
     whole = change + f" in place of {wrong}" * bool(found.right and found.wrong)
+    tables = f" on {', '.join(found.subjects)}" * bool(found.subjects)
     whole = f"as `{found.command}`" if found.command else whole
     return (
         f'{who} corrected {found.verb}: "{found.words}" It was redone {whole}.',
-        f"Calls to {found.verb} were corrected, and redone {change}.",
+        f"Calls to {found.verb}{tables} were corrected, and redone {change}.",
     )
 
 

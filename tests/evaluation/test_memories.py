@@ -48,7 +48,7 @@ def shown(server, llm, minilm):
         ("vector", "ring bell 0", [0, 0]),
         ("decaying", "ring bell 0", [0, 0]),
         ("reranked", "ring bell", [1, 1]),
-        ("described", "ring bell 0", [4, 0]),
+        ("described", "ring bell", [4, 0]),
         ("summarised", "Pull the cord", [4, 0]),
         ("graph", "Pull the cord", [1, 1]),
     ],

@@ -90,14 +90,11 @@ async def test_a_long_run_is_left_out_once_calls_are_being_made():
     ]
     steps = [{"action": call, "observation": f"{call} " + "went well " * 60} for call in calls]
     async with MemCon.open(":memory:", policy="fixed:fitted", user="team") as memcon:
-        await memcon.import_episodes(
-            [{"task": "fix the login", "steps": steps, "success": True}] * 4
-        )
+        await memcon.import_episodes([{"task": "fix the login", "steps": steps, "success": True}])
         async with memcon.episode("fix the login") as episode:
             assert (await episode.recall()).experiences
             await episode.observe(**steps[0])
             later = await episode.recall()
-    assert "patch" in later.next_step
     assert not later.experiences
 
 

@@ -44,7 +44,9 @@ def forget_snapshots(path):
 async def chores(memcon, outcomes, seed):
     rng = Random(seed)
     notes = {"mug": "Mugs are kept on the table.", "pan": "Look for pans by a stove."}
-    records = [{"kind": "insight", "id": id, "text": text} for id, text in notes.items()]
+    records = [
+        {"kind": "insight", "id": id, "text": text, "origin": "mined"} for id, text in notes.items()
+    ]
     await memcon.import_episodes(records)
     for n, success in enumerate(outcomes):
         verb, thing = rng.choice(["clean", "heat"]), rng.choice(list(notes))

@@ -84,7 +84,7 @@ async def test_unrated_conversations_guide_the_next_step_and_show_nobodys_values
         for n, who in enumerate(people):
             await converse(memcon, cancellation(who), success=None, user=f"u{n}" if n else None)
         recall = await recall_after(memcon, cancellation(customer(99))[:3], user="new")
-        assert "some of them unrated, called get_user next" in recall.next_step
+        assert "(some unrated) called get_user next" in recall.next_step
         found = await memcon.search("Please cancel my flight", user="new")
         assert {run.success for run in found.experiences} == {None}
         assert "Succeeded" not in found.text

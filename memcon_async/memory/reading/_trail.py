@@ -13,7 +13,7 @@ from typing import Any
 
 from memcon_async.records import Argument, Call
 
-from ..text import clip, digest, error_line, pieces, tokens
+from ..text import clip, digest, error_line, lists, parts, pieces, tokens
 from ._act import Act, Move
 from ._calls import field_name, leaves, split
 from ._games import is_named
@@ -90,6 +90,9 @@ def is_label(argument: Argument) -> bool:
     """Whether the value says how a call was made, and not for whom or to what."""
     value = argument.value
     short = isinstance(value, str) and value.count(" ") < _MOST_LABEL_WORDS
+    short = short and lists.PERSONAL_FIELDS.isdisjoint(
+        parts(argument.name)[-1:] * bool(argument.source)
+    )
     return short and not (argument.outline or any(map(str.isdigit, value)) or "@" in value)
 
 

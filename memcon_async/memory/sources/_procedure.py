@@ -182,7 +182,7 @@ class _Advice:
 
     def _runs(self, question: Question) -> str:
         wins, runs = self.poll.count(question)
-        rated = not any(voter.unrated for voter in self.poll.counted)
+        rated = not any(voter.unrated for voter in self.poll.voters)
         return f"{wins} of {runs} similar {'successes' if rated else 'runs (some unrated)'}"
 
     def _arguments(self, run: Memory, call: Call, *, labels: bool) -> str:
@@ -205,7 +205,7 @@ class _Advice:
             call = _next_call(voter, run)
             if call and is_sorting(call) and self._allowed(call):
                 given = self._arguments(run, call, labels=True).removeprefix(", with ")
-                runs = sum(other.choice == voter.choice for other in self.poll.counted)
+                runs = sum(other.choice == voter.choice for other in self.poll.voters)
                 found += [f"{given} ({runs}, {min(shares[voter.choice], 1):.0%})"] * bool(given)
         listed = ", ".join(found)
         return f" Judge for yourself among these, with their runs and votes: {listed}." * bool(

@@ -9,6 +9,7 @@ others at no cost (their equation 5.12), which shows how this scope's advice has
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ _FEWEST_TO_SPLIT = 8
 _SHARPNESS = 4
 _COUNTED = 0.2
 """A voter with this share of the greatest weight is counted in the evidence that is shown."""
+_CLEARLY_FARTHER = 0.1
+"""Unless it is this much less alike than several that agree."""
 _USUAL_SUCCESS = 0.7
 _LEAST_WEIGHT = 0.01
 _PRIOR_RECORD = 4
@@ -90,22 +93,29 @@ class Poll:
 
     def count(self, question: Question) -> tuple[int, int]:
         """For how many of the runs that had a say the answer is yes, and how many had one."""
-        runs = {voter.row for voter in self.counted}
-        return len({voter.row for voter in self.counted if question(voter)}), len(runs)
+        heard = self._heard(question)
+        return len({it.row for it in heard if question(it)}), len({it.row for it in heard})
 
     @cached_property
     def counted(self) -> list[Voter]:
         """The voters that had a say: successes before unrated runs, and the most alike first."""
+        return sorted((it for it, _, say in self._nearest if say), key=lambda it: it.unrated)
+
+    @cached_property
+    def _nearest(self) -> list[tuple[Voter, float, bool]]:
+        """Each voter, the most alike first, with its likeness and whether it has much weight."""
         near = self._kernel[-1, self._numbers].round(3).tolist()
-        order = sorted(range(len(near)), key=near.__getitem__)[::-1]
         say = (self._weights >= _COUNTED * self._weights.max(initial=0)).tolist()
-        # The weight goes to a few of many that agree. Up to the first that does not, all count.
-        for n in order:
-            agrees = self.voters[n].choice == self.voters[order[0]].choice
-            if not agrees or near[n] < near[order[0]] / 2:
-                break
-            say[n] = True
-        return sorted((self.voters[n] for n in order if say[n]), key=lambda voter: voter.unrated)
+        return sorted(zip(self.voters, near, say, strict=True), key=lambda it: it[1])[::-1]
+
+    def _heard(self, question: Question) -> list[Voter]:
+        """The weight goes to a few of many that agree. Up to the first that does not, all count."""
+        agreeing = list(takewhile(lambda it: question(it[0]), self._nearest))
+        rest = self._nearest[len(agreeing) :]
+        several = len(agreeing) >= tuning.RUNS_FOR_A_CHANGE
+        if several and rest and agreeing[-1][1] - rest[0][1] >= _CLEARLY_FARTHER:
+            rest = []
+        return [voter for voter, *_ in agreeing] + [voter for voter, _, say in rest if say]
 
     def features_of(self, question: Question) -> NDArray[np.bool_]:
         """The rows of `pool.has` of the voters for which the answer is yes."""

@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 from memcon_async.errors import StoreError
 from memcon_async.learning import Result, Situation
@@ -96,7 +96,7 @@ _TAGS = {kind: tag for tag, kind in LOG_ITEMS.items()}
 EntryKind = Literal[
     "finish",  # An episode ended. The data is a `FinishedEpisode`; its run has the same id.
     "revise",  # It got another outcome, or ended again after it had expired. The data is the same.
-    "rate",  # An imported run got another outcome.
+    "rate",  # An imported run got another outcome, or more steps.
     "end",  # An episode was abandoned, or erased with its user's memories. In format 1, expired.
     "add",  # A memory was imported or written.
     "repeat",  # It was written again.
@@ -183,6 +183,11 @@ class Entry:
         return memory_from(self.subject, self.scope, then)
 
     @property
+    def way(self) -> int:
+        """That of the plan which it retires or restores."""
+        return self.memory.way if self.memory else self.data.get("way", 0)
+
+    @property
     def is_pinned(self) -> bool:
         """Whether the subject is a pinned rule. In a string, these quotes would be escaped."""
         return f',"key":"{PINNED}' in (self.summary or "")
@@ -255,6 +260,13 @@ class Whole:
     archived: bool
     copies: int
     body: dict[str, Any]
+
+
+class Removed(NamedTuple):
+    """What the operator has removed that has no row: the ways of plans, and the keys of lessons."""
+
+    plans: Sequence[int]
+    lessons: Sequence[str]
 
 
 def _object(record: object) -> dict[str, Any]:

@@ -15,8 +15,16 @@ from memcon_async.errors import MemConError, RecordError, UsageError
 from memcon_async.memory import insight_memory, run_memory
 from memcon_async.records import Mask, Memory, Step
 from memcon_async.records import checks as check
-from memcon_async.records.readers import Gathered, Note, Record, Run, export_record, read_record
-from memcon_async.records.stored import Row, insight_row, memory_from, run_row
+from memcon_async.records.readers import (
+    Gathered,
+    Note,
+    Record,
+    Run,
+    export_record,
+    export_removed,
+    read_record,
+)
+from memcon_async.records.stored import Removed, Row, insight_row, memory_from, run_row
 from memcon_async.runtime._housekeeping import Housekeeper
 from memcon_async.runtime._reimport import Reimport, content_digest
 from memcon_async.runtime.actors import Supervisor
@@ -24,7 +32,7 @@ from memcon_async.runtime.episodes.registry import Episodes
 from memcon_async.runtime.events import Events, since
 from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.scopes.rules import Rules
-from memcon_async.storage import Person, memories, staging, steering
+from memcon_async.storage import Person, Transaction, memories, staging, steering
 
 _Given = Mapping[str, Any] | list[Any]
 Records = Iterable[_Given] | AsyncIterable[_Given]
@@ -50,10 +58,17 @@ class Transfer:
             raise UsageError(f"records must be an iterable of dicts, not {type(records).__name__}")
         start, write = time.perf_counter(), self._store.write_part
         batch = staging.Batch(uuid.uuid4().hex, scope, 0, False, staging.ROWS_A_PART)
-        again = Reimport(self._store, self._episodes, self._events, scope)
-        archived = False
+        again = Reimport(self._supervisor, self._store, self._episodes, self._events, scope)
+        archived, removed = False, list[Removed]()
+
+        def publish(txn: Transaction, batch: staging.Batch) -> staging.Batch:
+            """In one transaction, so that no worker mines the runs without knowing the removals."""
+            batch = staging.publish(txn, batch=batch)
+            news = batch.published and steering.remove_again(txn, scope, removed)
+            return replace(batch, added=batch.added + 1) if news else batch
+
         try:
-            async for read, heavy in self._groups(records, scope, user):
+            async for read, heavy in self._groups(records, scope, user, removed):
                 if not (group := await again.sift(read)):
                     continue
                 archived |= any(it.archived and it.row.kind == "insight" for it in group)
@@ -68,10 +83,8 @@ class Transfer:
                 )
             while not batch.published:
                 last = batch.size <= batch.part or batch.taken == batch.size
-                before, batch = (
-                    batch,
-                    await write(partial(staging.publish, batch=batch), durable=last),
-                )
+                before = batch
+                batch = await write(partial(publish, batch=batch), durable=last)
                 if batch is before:  # Another import is being published.
                     await anyio.sleep(_TURN_S)
         except BaseException:
@@ -79,11 +92,11 @@ class Transfer:
                 while await write(partial(staging.discard, batch=batch.name)):
                     pass
             raise
+        added = batch.added + await again.extend()
         await again.rate()
         dismiss, after = partial(steering.dismiss_archived, scope=scope), 0
         while archived and (after := await write(partial(dismiss, after=after))):
             pass
-        added = batch.added
         self._events.info(
             "memory.stored", scope=scope, origin="import", count=added, duration_ms=since(start)
         )
@@ -92,9 +105,12 @@ class Transfer:
         return added
 
     async def _groups(
-        self, records: Records, scope: str, user: str | None
+        self, records: Records, scope: str, user: str | None, removed: list[Removed]
     ) -> AsyncIterator[tuple[list[staging.Staged], bool]]:
-        """Yield the records in groups, and whether each was cut short by its size."""
+        """Yield the records in groups, and whether each was cut short by its size.
+
+        Those that say what the operator removed are put in `removed`.
+        """
         now = time.time()
         group: list[staging.Staged] = []
         size = 0
@@ -102,6 +118,9 @@ class Transfer:
         async for number, given in self._numbered(records):
             try:
                 record = read_record(given)
+                if isinstance(record.content, Removed):
+                    removed.append(record.content)
+                    continue
                 note = record.content if isinstance(record.content, Note) else None
                 shared = note and (
                     note.vetted or note.pinned or note.cue.matter or note.cue.witnesses
@@ -154,6 +173,7 @@ class Transfer:
         if isinstance(it, Note):
             encode = partial(_note_row, self._mask, id, scope, it, record.user, record.copies)
             return await self._supervisor.compute(len(it.text), encode)
+        assert isinstance(it, Run)
         size = len(it.task) + it.characters + 100 * (len(it.steps) + len(it.dialogue))
         encode = partial(_run_row, self._mask, id, scope, it, record.user)
         return await self._supervisor.compute(size, encode)
@@ -165,6 +185,8 @@ class Transfer:
                 yield export_record(memory)
                 await self._supervisor.share_loop()
             after = page[-1].seq
+        if not person and any(removed := await self._store.read(steering.removed, scope)):
+            yield export_removed(removed)
 
 
 async def _each(records: Records) -> AsyncIterator[_Given]:

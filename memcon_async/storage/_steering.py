@@ -6,11 +6,11 @@ from dataclasses import replace
 from memcon_async.errors import NotFoundError, UsageError
 from memcon_async.memory import matters
 from memcon_async.records import PINNED, PLAN_PREFIX, Memory
-from memcon_async.records.stored import Row, memory_from
+from memcon_async.records.stored import Removed, Row, memory_from
 from memcon_async.storage import _lessons as lessons
 from memcon_async.storage import _memories as memories
 from memcon_async.storage._database import Sql
-from memcon_async.storage._journal import PUBLISHED, Transaction
+from memcon_async.storage._journal import PUBLISHED, Transaction, of_kinds
 from memcon_async.storage._traces import scope_deleted_from
 
 CheckRules = Callable[[Sequence[Memory]], None]
@@ -114,6 +114,35 @@ def dismiss(txn: Transaction, id: str) -> None:
     """Keep a lesson that is about to be deleted from being drawn again."""
     if memory := find(txn.sql, id):
         memories.set_dismissed(txn, memory, dismissed=True)
+
+
+def removed(sql: Sql, scope: str) -> Removed:
+    """Return the retired plans, and those removed lessons that no archived row stands for."""
+    plans, keys = _removals(sql, scope)
+    archived = "SELECT digest FROM memories WHERE scope = ? AND kind = 'insight' AND archived = 1"
+    keys |= {key: False for (key,) in sql.rows(archived, scope)}
+    return Removed(sorted(filter(plans.get, plans)), sorted(filter(keys.get, keys)))
+
+
+def remove_again(txn: Transaction, scope: str, given: Sequence[Removed]) -> bool:
+    """Repeat an export's removals, bar what was decided here. Return whether any was new."""
+    plans, keys = _removals(txn.sql, scope) if given else ({}, {})
+    start = txn.seq
+    for way in sorted({way for it in given for way in it.plans} - plans.keys()):
+        txn.append("retire_plan", scope, data={"way": way})
+    for key in sorted({key for it in given for key in it.lessons} - keys.keys()):
+        txn.append("dismiss", scope, data={"key": key})
+    return txn.seq > start
+
+
+def _removals(sql: Sql, scope: str) -> tuple[dict[int, bool], dict[str, bool]]:
+    """Of each way and each key that the operator has ever removed, say whether it still is."""
+    plans = of_kinds(sql, scope, "retire_plan", "restore_plan")
+    keys = of_kinds(sql, scope, "dismiss", "allow")
+    return (
+        {it.way: it.kind == "retire_plan" for it in plans},
+        {it.data["key"]: it.kind == "dismiss" for it in keys},
+    )
 
 
 def dismiss_archived(txn: Transaction, scope: str, after: int) -> int:

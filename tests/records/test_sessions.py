@@ -308,3 +308,35 @@ def test_a_damaged_session_is_read_or_refused_and_never_crashes(program, place, 
     except UsageError:
         return
     assert runs
+
+
+@pytest.mark.parametrize("program", LOGS)
+async def test_a_session_that_grows_between_imports_is_stored_once(program):
+    async def runs(memcon):
+        found = [it async for it in memcon.export() if it["kind"] == "episode"]
+        return [it | {"created_at": None} for it in found]
+
+    lines = lines_of(program)
+    async with MemCon.open(":memory:") as at_once:
+        await at_once.import_episodes(lines)
+        whole = await runs(at_once)
+    async with MemCon.open(":memory:") as memcon:
+        for count in range(1, len(lines) + 1):
+            await memcon.import_episodes(lines[:count])
+        assert await runs(memcon) == whole
+        assert await memcon.import_episodes(lines) == 0
+        assert await memcon.import_episodes(lines[: len(lines) // 3]) == 0
+        assert await runs(memcon) == whole
+
+
+async def test_a_run_that_has_gone_on_keeps_its_rating_and_is_recalled_whole(store):
+    lines = claude("Ship the parcel", call("weigh"), result("weigh"), call("post"), result("post"))
+    async with MemCon.open(store, user="me") as memcon:
+        await memcon.import_episodes(lines[:2])
+        await memcon.revise("u0", success=True)
+        assert await memcon.import_episodes(lines) == 1
+        live = await memcon.search("Ship the parcel")
+    async with MemCon.open(store, user="me") as memcon:
+        assert (await memcon.search("Ship the parcel")).text == live.text
+    (run,) = live.experiences
+    assert (run.id, run.success, len(run.steps)) == ("u0", True, 2)

@@ -106,6 +106,35 @@ async def test_an_export_gains_no_lessons_on_the_way_in(memcon):
         assert await exported(new) == runs
 
 
+async def test_what_the_operator_removed_stays_away_after_an_export(store):
+    fix = [calls(("a", "pay", 1)), result("a", "Error: too low"), calls(("c", "top_up", 1))]
+    fix += result("c", "ok"), calls(("b", "pay", 1))
+    runs = [chat(user("pay"), *fix, result("b", "paid"), goal_type="pay")] * 3
+    async with MemCon.open(":memory:") as old:
+        await old.import_episodes(runs)
+        plans, (lesson,) = await old.plans(), [it async for it in old.insights()]
+        await old.retire(plans["pay"].id)
+        await old.delete(lesson.id)
+        records = json.loads(json.dumps(await exported(old)))
+    assert [it["kind"] for it in records] == [*["episode"] * 3, "removed"]
+    async with MemCon.open(store) as new:
+        assert await new.import_episodes(records, scope="copy") == 4
+        assert await exported(new, "copy") == records
+        await new.import_episodes([RUN | {"success": None}], scope="copy")  # This mines the scope.
+        assert not await new.plans("copy")
+        assert not [it async for it in new.insights("copy")]
+        await new.restore(plans["pay"].id)
+        assert await new.import_episodes(records, scope="copy") == 0
+        assert await new.plans("copy")
+
+
+async def test_runs_that_ended_are_not_taken_for_each_others_beginning(memcon):
+    gave_up = RUN | {"id": "1", "success": False}
+    await memcon.import_episodes([gave_up])
+    await memcon.import_episodes([RUN | {"id": "1", "steps": STEPS * 2}])
+    assert [len(it["steps"]) for it in await exported(memcon)] == [1, 2]
+
+
 async def test_equal_runs_count_by_occurrence(store):
     async with MemCon.open(store) as memcon:
         assert [await memcon.import_episodes([RUN] * n) for n in (2, 2, 1, 3)] == [2, 0, 0, 1]

@@ -13,6 +13,7 @@ from memcon_async.records.readers._records import (
     Record,
     Run,
     export_record,
+    export_removed,
     read_record,
     record_fields,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "Run",
     "Said",
     "export_record",
+    "export_removed",
     "is_message",
     "read_parts",
     "read_record",

@@ -12,7 +12,7 @@ from memcon_async.records.readers import _values as values
 from memcon_async.records.readers._chats import read_chat, request_user
 from memcon_async.records.readers._values import Fields
 from memcon_async.records.readers.formats import is_message, pydantic_ai, swe_agent
-from memcon_async.records.stored import Whole, steps_from
+from memcon_async.records.stored import Removed, Whole, steps_from
 
 VERSION = 3
 
@@ -46,7 +46,7 @@ class Record(NamedTuple):
     """A checked record, whose text is not yet masked. Only an export is archived or has copies."""
 
     id: str | None
-    content: Run | Note
+    content: Run | Note | Removed
     user: str | None = None
     exported: bool = False
     created_at: float | None = None
@@ -96,9 +96,11 @@ def read_record(given: object) -> Record:
     record = record_fields(given)
     kind = str(record.get("kind")).strip().lower()
     # Other tools' logs may use an export's keys for something else.
-    exported = kind in ("episode", "insight")
+    exported = kind in ("episode", "insight") or (kind == "removed" and "plans" in record)
     if exported and values.count("version", record.get("version"), least=1) > VERSION:
         raise UsageError(f"its version is {record['version']}: upgrade memcon-async to read it")
+    if exported and kind == "removed":
+        return Record(None, _removed(record))
     id, user = values.name(record.get("id")), record.get("user")
     user = request_user(record) if user is None else user
     id = id and check.key("id", id)
@@ -203,10 +205,20 @@ def _cue(given: Fields) -> Cue:
     return Cue(**found)
 
 
+def _removed(record: Fields) -> Removed:
+    plans, lessons = (values.listed(name, _required(record, name)) for name in Removed._fields)
+    ways = [_digest("plans", way) for way in plans]
+    return Removed(ways, [check.key("a lesson's key", key) for key in lessons])
+
+
 def _digest(what: str, value: object) -> int:
     if type(value) is not int or not 0 <= value < 2**48:
         raise UsageError(f"{what} must be as they were exported, not {check.shown(value)}")
     return value
+
+
+def export_removed(removed: Removed) -> dict[str, Any]:
+    return {"version": VERSION, "kind": "removed", **removed._asdict()}
 
 
 def export_record(memory: Whole) -> dict[str, Any]:

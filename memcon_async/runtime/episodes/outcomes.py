@@ -134,7 +134,7 @@ class Outcomes:
         )
 
     async def _rated_row(self, stored: StoredRun, rating: Rating) -> tuple[Row, int]:
-        return await self._supervisor.compute(len(stored.body), partial(_rerated, stored, rating))
+        return await self._supervisor.compute(len(stored.body), partial(rerated, stored, rating))
 
     async def _assessed(
         self, episode: FinishedEpisode, rating: Rating, before: FinishedEpisode | None
@@ -223,7 +223,7 @@ def _live_row(
     return row, run
 
 
-def _rerated(stored: StoredRun, rating: Rating) -> tuple[Row, int]:
+def rerated(stored: StoredRun, rating: Rating) -> tuple[Row, int]:
     """Condense a run again, as what is kept of it depends on how it ended. Count its steps too."""
     body, (task, steps, turns) = stored.fields, stored.content
     run = run_memory(

@@ -93,8 +93,7 @@ class ScopeState:
         elif entry.kind in ("dismiss", "allow"):
             self.memory.dismiss(entry.data["key"], removed=entry.kind == "dismiss")
         elif entry.kind in _PLANS:
-            way = entry.memory.way if entry.memory else entry.data.get("way", 0)
-            self.memory.retire_plan(way, retired=entry.kind == "retire_plan")
+            self.memory.retire_plan(entry.way, retired=entry.kind == "retire_plan")
         elif entry.memory:
             self._change(entry, entry.memory)
 

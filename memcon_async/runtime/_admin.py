@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from memcon_async.errors import StoreError
 from memcon_async.memory import Reader
 from memcon_async.records.results import Deletion
 from memcon_async.runtime._erasure import Eraser
@@ -70,6 +72,9 @@ class Remover:
 
     async def delete(self, selection: Selection) -> Deletion:
         start, scope = time.perf_counter(), selection.scope
+        if not selection.everything:  # Before its snapshot goes, which spares a rebuilding.
+            with suppress(StoreError):
+                await self._scopes.get(scope)
         for id in selection.ids or ():
             await self._store.write(partial(steering.dismiss, id=id))
         deleted = await self._eraser.delete(selection)

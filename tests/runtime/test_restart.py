@@ -9,6 +9,7 @@ from memcon_async import MemCon
 from memcon_async.runtime.scopes import states
 from memcon_async.storage import Person, Selection
 from tests.runtime.helpers import CountingUCB, ask, play
+from tests.storage.helpers import write
 
 THINGS = ["mug", "plate", "egg", "apple"]
 JOBS = {"clean": "sink", "heat": "oven", "cool": "fridge"}
@@ -108,3 +109,46 @@ async def test_a_cold_worker_is_served_from_the_newest_memories_while_it_loads(s
         assert "tin" in (await memcon.search("feed the cat")).text
         assert "broom" in (await memcon.search("sweep the floor")).text
         assert (await memcon.search("paint the zebra", user="ann")).text == ""
+
+
+def counting_replays(monkeypatch):
+    """Return the list of the ids that any scope's state takes in from now on."""
+    added, add = [], states.ScopeState.add
+    monkeypatch.setattr(states.ScopeState, "add", lambda it, m: (added.append(m.id), add(it, m)))
+    return added
+
+
+MUGS = [{"id": f"m{n}", "task": f"wash mug {n}", "steps": [], "success": True} for n in range(400)]
+
+
+async def test_a_deletion_by_a_new_process_replays_nothing(store, monkeypatch):
+    async with MemCon.open(store) as memcon:
+        await memcon.import_episodes(MUGS)
+    added = counting_replays(monkeypatch)
+    async with MemCon.open(store) as memcon:
+        await memcon.delete("m7")
+    async with MemCon.open(store) as memcon:
+        found = [it.id for it in (await memcon.search("wash mug 7")).experiences]
+    assert found
+    assert "m7" not in found
+    assert added == []
+
+
+async def test_a_worker_that_is_replaying_takes_up_a_snapshot_that_comes(store, monkeypatch):
+    monkeypatch.setattr(states, "_SLOW_TO_REPLAY", 3)
+    monkeypatch.setattr(states, "_FIRST_RUNS", 2)
+    monkeypatch.setattr(states, "PAGE", 4)
+    async with MemCon.open(store) as peer, MemCon.open(store) as worker:
+        await peer.import_episodes(MUGS)
+        await write(store, lambda sql: sql.run("DELETE FROM snapshots"))
+        added, read, held = counting_replays(monkeypatch), worker._store.read, []
+
+        async def saving_meanwhile(work, *arguments):
+            if len(added) > 10 and not held:
+                held.append(await peer._scopes.fresh("default"))
+                await peer._scopes._save(held[0])
+            return await read(work, *arguments)
+
+        worker._store.read = saving_meanwhile
+        assert (await worker._scopes.fresh("default")).dump() == held[0].dump()
+    assert len(added) < 30

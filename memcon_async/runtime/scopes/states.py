@@ -41,8 +41,9 @@ _DELETIONS = ("erase", "prune")
 _PLANS = ("retire_plan", "restore_plan")
 _QUIET_S = 0.5
 """Deletions and imports come in parts, so the work after one waits for this long a lull."""
-_SLOW_TO_REPLAY = 1000
-_FIRST_RUNS, _FIRST_INSIGHTS = 400, 1000
+_SLOW_TO_REPLAY = 300
+"""So many long conversations take about a second."""
+_FIRST_RUNS, _FIRST_INSIGHTS = 200, 1000
 _MOST_SCOPES = 2048
 _MOST_MEMORIES = 500_000
 
@@ -298,7 +299,8 @@ class Scopes:
         return state
 
     async def _replay(self, scope: str, load: _Load, start: _Start) -> ScopeState:
-        """Build a state and catch it up, beginning again if it is made void."""
+        """Build a state and catch it up, beginning again if it is made void or overtaken."""
+        offered = 0
         while True:
             load.void, deletions = False, self._summaries.deletions
             state, entries = await self._store.read(start, scope)
@@ -318,7 +320,11 @@ class Scopes:
                     return state
                 wanted, deletions = load.wanted, self._summaries.deletions
                 entries = await self._store.read(journal.entries, state.seq, PAGE, scope)
-                more = len(entries) == PAGE
+                if more := len(entries) == PAGE:
+                    # After a deletion, a process that held the scope soon saves it for the rest.
+                    saved = await self._store.read(snapshot_parts.position, scope, _SNAPSHOT)
+                    load.void |= saved > max(offered, state.seq + _SLOW_TO_REPLAY)
+                    offered = saved
 
     def _evict(self) -> None:
         # Summing every scope at each load would make many small scopes slow.

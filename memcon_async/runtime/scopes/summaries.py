@@ -2,6 +2,7 @@
 
 A recall whose memories are all here needs no trip to the store, and goes on while it is away.
 They are held as JSON, which takes a fifth of the room and gives the garbage collector no work.
+That is in UTF-8, since one curly quote would double the size of a string.
 """
 
 from collections import OrderedDict
@@ -15,7 +16,7 @@ from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.journal.writer import PAGE
 from memcon_async.storage import memories
 
-_MOST_CHARACTERS = 64 << 20
+_MOST_BYTES = 48 << 20
 
 
 class Summaries:
@@ -23,15 +24,15 @@ class Summaries:
         self.deletions = 0
         """Text that was read before this last rose may since have been deleted."""
         self._store = store
-        self._held: OrderedDict[tuple[str, str], str] = OrderedDict()
-        self._characters = 0
+        self._held: OrderedDict[tuple[str, str], bytes] = OrderedDict()
+        self._bytes = 0
 
     def keep(self, scope: str, id: str, summary: str) -> None:
-        summary = without_evidence(summary)
-        self._characters += len(summary) - len(self._held.pop((scope, id), ""))
-        self._held[scope, id] = summary
-        while self._characters > _MOST_CHARACTERS:
-            self._characters -= len(self._held.popitem(last=False)[1])
+        encoded = without_evidence(summary).encode()
+        self._bytes += len(encoded) - len(self._held.pop((scope, id), b""))
+        self._held[scope, id] = encoded
+        while self._bytes > _MOST_BYTES:
+            self._bytes -= len(self._held.popitem(last=False)[1])
 
     def drop(self, entry: Entry) -> None:
         """Let go of what a `prune` or an `erase` has deleted."""
@@ -43,7 +44,7 @@ class Summaries:
             scopes = {scope for scope in held if scope == entry.scope or entry.erases(scope)}
             keys = [key for key in self._held if key[0] in scopes]
         for key in keys:
-            self._characters -= len(self._held.pop(key, ""))
+            self._bytes -= len(self._held.pop(key, b""))
 
     def held(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
         """Return those of the memories that are here, without their evidence."""
@@ -51,7 +52,7 @@ class Summaries:
         for id in ids:
             if summary := self._held.get((scope, id)):
                 self._held.move_to_end((scope, id))
-                found[id] = memory_from(id, scope, summary)
+                found[id] = memory_from(id, scope, summary.decode())
         return found
 
     async def fetch(self, scope: str, ids: Sequence[str]) -> dict[str, Memory]:
@@ -71,7 +72,7 @@ class Summaries:
         """Read a scope's memories from the newest back, while there is room."""
         deletions = self.deletions
         with suppress(StoreError):
-            while self._characters < 0.9 * _MOST_CHARACTERS:
+            while self._bytes < 0.9 * _MOST_BYTES:
                 rows = await self._store.read(memories.newest, scope, before, PAGE)
                 if not rows or deletions != self.deletions:
                     return

@@ -421,6 +421,7 @@ class Calls(Parts):
         Without a `scope`, each goal type is described in the scope where it is commonest.
         """
         self._supervisor.require_open()
+        await self._housekeeper.policy.relearned()
         return await self._controller.send(
             GetBeliefs(check.label("agent", agent, self._settings.mask), _optional(scope))
         )
@@ -428,6 +429,7 @@ class Calls(Parts):
     async def learned(self) -> Any:
         """Return the policy's learned state as JSON data, which all processes agree on."""
         self._supervisor.require_open()
+        await self._housekeeper.policy.relearned()
         return await self._controller.send(GetLearned())
 
     async def plans(self, scope: str = "default") -> dict[str, Plan]:

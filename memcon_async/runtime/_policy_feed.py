@@ -22,6 +22,8 @@ from memcon_async.runtime.teaching import Teacher
 from memcon_async.storage import episodes, journal, traces
 
 _RETRY_S = 0.5
+_SLOW_TO_LEARN = 2000
+"""With no snapshot and so many episodes, as after a migration, opening does not wait for it."""
 
 
 @dataclass(eq=False, repr=False)
@@ -42,7 +44,12 @@ class PolicyFeed:
         """Bring the policy up to date, and return the position from which to follow the journal."""
         send, read = self._controller.send, self._store.read
         head = await read(journal.head)
-        await self._learn(*await read(journal.snapshot, journal.SHARED, self._snapshot_name), head)
+        seq, snapshot = await read(journal.snapshot, journal.SHARED, self._snapshot_name)
+        if seq or (await read(journal.ended_since, None, 0, _SLOW_TO_LEARN))[0] < _SLOW_TO_LEARN:
+            await self._learn(seq, snapshot, head)
+        else:
+            await self._learn(0, None, 0)
+            self._start_relearning(head, 0)
         if self._settings.policy.counts_pending:
             for id, scope, body in await read(episodes.open_logs, controller.PENDING_EPISODES):
                 await send(controller.CountPending(id, scope, decisions_from(body)))
@@ -51,10 +58,7 @@ class PolicyFeed:
     async def follow(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             if entry.kind == "relearn":
-                self._relearn_to, self._deleted_after = entry.seq, entry.data.get("since", 0)
-                if self._relearning is None:
-                    self._relearning = anyio.Event()
-                    self._supervisor.spawn(self._relearn)
+                self._start_relearning(entry.seq, entry.data.get("since", 0))
         if self._relearning:
             self._waiting += entries
         else:
@@ -72,6 +76,12 @@ class PolicyFeed:
             taken := await self._controller.send(controller.TakeSnapshot(entries))
         ):
             await self._store.save_snapshot(journal.SHARED, self._snapshot_name, *taken)
+
+    def _start_relearning(self, upto: int, deleted_after: int) -> None:
+        self._relearn_to, self._deleted_after = upto, deleted_after
+        if self._relearning is None:
+            self._relearning = anyio.Event()
+            self._supervisor.spawn(self._relearn)
 
     async def _learn(self, seq: int, snapshot: object, upto: int) -> None:
         kept = await self._store.read(journal.at, Teacher.wanted(snapshot))

@@ -275,7 +275,8 @@ def release(txn: Transaction, before: float, scope: str | None) -> bool:
         data |= {key: None for key in ("scope", "ids") if key in data}
         txn.sql.queue("UPDATE journal SET data = ? WHERE seq = ?", dumps(data), seq)
         txn.sql.queue("DELETE FROM deletions WHERE seq = ?", seq)
-    owe_scrub(txn)
+    if seqs:  # Or another process was first, and this one will not scrub.
+        owe_scrub(txn)
     return bool(seqs)
 
 

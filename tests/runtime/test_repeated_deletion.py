@@ -134,6 +134,14 @@ async def test_a_delete_that_was_killed_is_finished(store, tmp_path, monkeypatch
                 await memcon.delete("zebra-id")
 
 
+async def test_the_loser_of_a_race_to_finish_a_deletion_leaves_nothing_owed(store):
+    async with MemCon.open(store) as memcon:
+        await play(memcon, "feed the zebra", "hay", id="zebra-id")
+        await memcon.delete("zebra-id")
+        assert not await memcon._store.write(lambda txn: traces.release(txn, txn.now, None))
+        assert await nothing_owed(store)
+
+
 async def test_a_prune_does_not_go_through_what_earlier_ones_removed(store, monkeypatch):
     pages, entries = [], traces.entries
 

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from memcon_async import MemCon
+from memcon_async.runtime import _policy_feed
 from memcon_async.runtime.scopes import states
 from memcon_async.storage import Person, Selection
 from tests.runtime.helpers import CountingUCB, ask, play
@@ -43,7 +44,8 @@ async def test_a_restart_changes_no_decision_and_no_recall(tmp_path, policy):
     assert len({action for action, _ in straight}) > 3
 
 
-async def test_snapshots_only_save_time(tmp_path):
+async def test_snapshots_only_save_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(states, "_SLOW_TO_REPLAY", 10_000)  # Or the first recalls have a sample.
     results = []
     for name in ["kept.db", "dropped.db"]:
         async with MemCon.open(tmp_path / name, seed=7, timeout_s=60) as memcon:
@@ -64,6 +66,19 @@ async def test_the_policy_is_restored_from_its_snapshot_not_by_replay(path):
         learned = await memcon.learned()
     async with MemCon.open(path, policy=(policy := CountingUCB())) as memcon:
         assert (await memcon.learned(), policy.taught) == (learned, 0)
+
+
+async def test_opening_does_not_wait_for_a_policy_that_has_much_to_learn(path, monkeypatch):
+    async with MemCon.open(path, policy=CountingUCB()) as memcon:
+        await run(memcon, range(20))
+        learned = await memcon.learned()
+    await write(path, lambda sql: sql.run("DELETE FROM snapshots"))
+    monkeypatch.setattr(_policy_feed, "_SLOW_TO_LEARN", 5)
+    monkeypatch.setattr(_policy_feed, "PAGE", 1)
+    async with MemCon.open(path, policy=(policy := CountingUCB())) as memcon:
+        at_first = policy.taught
+        assert await memcon.learned() == learned
+        assert at_first < policy.taught
 
 
 async def test_a_new_policy_learns_from_the_old_ones_episodes(path):

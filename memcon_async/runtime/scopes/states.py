@@ -44,6 +44,8 @@ _QUIET_S = 0.5
 _SLOW_TO_REPLAY = 300
 """So many long conversations take about a second."""
 _FIRST_RUNS, _FIRST_INSIGHTS = 200, 1000
+_HEAD_START_S = 0.2
+"""The recalls that have waited for those do not have to share the loop with the replay."""
 _MOST_SCOPES = 2048
 _MOST_MEMORIES = 500_000
 
@@ -284,6 +286,7 @@ class Scopes:
             if scope not in self._live and await self._store.read(_is_slow_to_load, scope):
                 self._publish(await self._replay(scope, load, _from_the_newest))
                 load.usable.set()
+                await anyio.sleep(_HEAD_START_S)
             load.result = self._publish(await self._replay(scope, load, _from_the_snapshot))
         except StoreError as error:
             load.result = error

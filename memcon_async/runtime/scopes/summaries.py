@@ -16,7 +16,7 @@ from memcon_async.runtime.journal.store import Store
 from memcon_async.runtime.journal.writer import PAGE
 from memcon_async.storage import memories
 
-_MOST_BYTES = 48 << 20
+_MOST_BYTES = 32 << 20
 
 
 class Summaries:

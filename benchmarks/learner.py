@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from memcon_async import THOMPSON_ACTIONS, Draw, Result, Situation, ThompsonPolicy
 from memcon_async.evaluation._seeds import t_margin
-from memcon_async.evaluation._worlds import GOAL_TYPES, world_named
+from memcon_async.evaluation._worlds import GOAL_TYPES, WORLDS, world_named
 
 ACTIONS = [action.name for action in THOMPSON_ACTIONS if not action.fresh]
 TOKENS = dict.fromkeys(ACTIONS, 150) | {"deep": 300, "plan_only": 60, "lessons": 60, "noop": 0}
@@ -58,10 +58,10 @@ def small(seed, number, rng):
 
 
 def simulated(name, seed, number, rng):
-    """A world of `memcon bench sim`, in which there are no lessons."""
+    """A world of `memcon bench sim`."""
     world, goal = world_named(name, seed), rng.choice(GOAL_TYPES)
     chances = (world.before if number < 500 else world.after)[goal, False]
-    return [(at(goal), {"lessons": chances["noop"], **chances})]
+    return [(at(goal), chances)]
 
 
 def near(seed, number, rng):
@@ -120,7 +120,7 @@ TRIALS = {
     "corrections": Trial(scopes, slice(300, 600), corrected),
     "swapped": Trial(swapped, slice(300, 600)),
     **{world.__name__: Trial(world) for world in (capable, small)},
-    **{name: Trial(partial(simulated, name)) for name in ("differs", "hurts", "changes")},
+    **{name: Trial(partial(simulated, name)) for name in WORLDS if name != "alike"},
     **{world.__name__: Trial(world) for world in (near, fills, turns, sours, roles, rambles)},
 }
 

@@ -9,7 +9,7 @@ from memcon_async import UsageError
 GOAL_TYPES = ("billing", "booking", "refund", "repair", "report", "shipping")
 OPENERS = ("shallow", "medium", "deep", "plan", "minimal", "plan_only", "noop")
 """The actions that can be best at a task's start, when `re_retrieve` has nothing to leave out."""
-_RECALLING = (*OPENERS[:-1], "re_retrieve", "fitted")
+_RECALLING = (*OPENERS[:-1], "re_retrieve", "fitted", "lessons")
 
 Chances = Mapping[str, float]
 """The chance of success by action. One that is not named recalls nothing, as `noop` does."""

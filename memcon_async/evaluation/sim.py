@@ -31,6 +31,7 @@ __all__ = [
 _SMOOTH = ("open", "check", "update", "close")
 _STUCK = ("open", "open", "open", "check", "update", "close")
 _STUCK_SHARE = 0.5
+_LESSON = "Check a record before you close it."
 BIN = 50
 """Episodes to a point of a learning curve."""
 RECOVERED = 0.75
@@ -135,6 +136,7 @@ async def simulate(trial: Trial, policy: str | Policy, seed: int) -> Run:
     waiting: deque[tuple[Episode, bool]] = deque()
     async with MemCon.open(":memory:", policy=policy, seed=seed) as memcon:
         await memcon.import_episodes(_past_runs())
+        await memcon.remember(_LESSON)
         for number in range(trial.episodes):
             goal, stuck, coin = rng.choice(GOAL_TYPES), rng.random() < _STUCK_SHARE, rng.random()
             table = world.before if number < trial.episodes // 2 else world.after

@@ -62,3 +62,9 @@ def test_recovery_is_counted_from_the_change():
 def test_an_unknown_world_gets_the_choices():
     with pytest.raises(UsageError, match="differs"):
         Trial("moon")
+
+
+async def test_lessons_alone_are_a_recall_like_any_other():
+    run = await simulate(Trial("hurts", episodes=4), "fixed:lessons", 0)
+    assert all(run.tokens)
+    assert run.success == pytest.approx([chance - 0.2 for chance in run.no_memory])

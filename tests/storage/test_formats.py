@@ -81,7 +81,8 @@ async def test_what_was_retired_in_an_earlier_release_stays_retired(path, format
     async with MemCon.open(path if source == "store" else ":memory:") as memcon:
         if source == "export":
             assert await memcon.import_episodes(records) == 12
-        assert like(await exported(memcon), records) == records
+        *kept, removed = await exported(memcon)
+        assert (like(kept, records), removed["kind"]) == (records, "removed")
         await memcon.import_episodes(
             {key: run[key] for key in ("task", "steps", "success")} | {"id": f"again-{run['id']}"}
             for run in runs

@@ -59,7 +59,9 @@ def failed_tests():
     failures = Failures()
     files = [str(TESTS / f"test_{name}.py") for name in ("advice", "conditions")]
     with contextlib.redirect_stdout(io.StringIO()):
-        pytest.main(["-q", "-p", "no:cacheprovider", *files], plugins=[failures])
+        pytest.main(
+            ["-q", "-W", "ignore::pytest.PytestAssertRewriteWarning", *files], plugins=[failures]
+        )
     return failures.count
 
 

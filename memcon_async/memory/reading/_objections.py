@@ -234,6 +234,8 @@ class _Objection:
             return False
         if not self._said.by_user:  # Or it is the work that the "draft" had asked for.
             return len(self._text) <= max(len(draft), _SHORT_NOTE)
+        if _QUESTION.search(self._text) and not _edit(draft, again).right:
+            return False  # The agent has only answered, in much the same words as before.
         # At a help desk, an agent repeats itself to many a remark that corrects nothing.
         close = len(was & now) >= _BARELY_REWRITTEN * max(len(was), len(now))
         taken_up = shows - bag(self._given) and not _QUESTION.search(again)

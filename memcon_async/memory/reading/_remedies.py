@@ -71,6 +71,8 @@ def _correction(move: Move, remedy: _Remedy, *, private: bool) -> Correction:
     if helper:
         new = tuple(bag(helper.act.operation) - bag(move.act.operation))
     taken = named_in(new, reply)
+    if helper and helper.act.kind == "shell" and not named_in(parts(helper.act.verb)[-1:], reply):
+        taken = ()  # Any error may name a folder. Only the program's own name is a hint.
     # A long refusal, such as a person's, is quoted where it says what to do.
     telling = [it for it in sentences(_told(move)) if taken and named_in(taken, bag(it))]
     words = refusal_of(move) if move.refused else move.reply

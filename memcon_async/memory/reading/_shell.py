@@ -158,6 +158,8 @@ def _program(word: str) -> str:
     """A program's name. A script is named by its author, perhaps after a person."""
     name = word.rpartition("/")[2]
     script = _SCRIPT.fullmatch(name)
+    if "/" in word and word[0] != "/" and all(is_plain(it) or it == "bin" for it in parts(word)):
+        return word  # A project's `bin/test` is not the shell's `test`.
     if _NAME.fullmatch(name) and (name == word or word.startswith(_INSTALLED) or is_plain(name)):
         return name
     return name if script and all(map(is_plain, parts(script[1]))) else ""

@@ -32,7 +32,7 @@ SMALL_WORDS = (
 """Until a scope has runs to count words in, sharing only these makes no two texts alike."""
 
 ALWAYS = _set(
-    """always never every everything all immer nie niemals siempre nunca toujours jamais sempre mai
+    """always never every all immer nie niemals siempre nunca toujours jamais sempre mai
     altijd nooit всегда никогда 总是 始终 永远 必ず 常に 항상"""
 )
 """A note with one of these is for every task, however many other notes the scope has."""

@@ -1,10 +1,12 @@
 """Agents at work beside a prune, erasures and a large import.
 
     python -m benchmarks.housekeeping {sqlite,postgres} [--runs 100000]
+    python -m benchmarks.housekeeping {sqlite,postgres} --chats tau2_retail.jsonl.xz [--runs 10000]
 
 One agent shares the process and the scope of the housekeeping, until that scope is erased whole.
 Another has a process and a scope of its own. Each rests for 0.1 s between episodes. For each job it
-prints, as JSON, the slowest `finish` and how many recalls were degraded.
+prints, as JSON, the slowest `finish` and how many recalls were degraded. With `--chats` it does
+the jobs of `benchmarks.conversations` instead.
 """
 
 import argparse
@@ -20,6 +22,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import conversations
 from benchmarks.soak import PROCESSES, processes, require
 from benchmarks.speed.corpus import household
 from memcon_async import MemCon
@@ -118,14 +121,23 @@ def figures(logs: dict[str, Path], start: float, end: float) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", choices=["sqlite", "postgres"])
-    parser.add_argument("--runs", type=int, default=100_000, help="stored, and again imported")
+    parser.add_argument("--runs", type=int, help="how many are stored")
+    parser.add_argument("--chats", type=Path, help="recorded chats, as JSON Lines packed with xz")
+    parser.add_argument("--built", type=Path, help="where their store is kept between runs")
+    parser.add_argument("--earlier", type=Path, help="a SQLite store of them in an older format")
     given = parser.parse_args()
+    if given.earlier and given.store != "sqlite":
+        parser.error("--earlier needs sqlite")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         store = str(folder / "store.db")
         if given.store == "postgres":
             store = stack.enter_context(running_server()).url()
-        asyncio.run(measure(store, given.runs, folder))
+        if given.chats:
+            built = given.built or folder / "built.db"
+            conversations.measure(store, given.chats, given.runs or 10_000, built, given.earlier)
+        else:
+            asyncio.run(measure(store, given.runs or 100_000, folder))
 
 
 if __name__ == "__main__":

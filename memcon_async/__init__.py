@@ -72,7 +72,7 @@ from memcon_async.records.results import (
 from memcon_async.runtime import Episode, Event, MemCon, SyncEpisode, SyncMemCon, current_episode
 from memcon_async.storage import copy_store, postgres_connection
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "PAPER_ACTIONS",

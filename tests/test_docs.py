@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -66,7 +67,7 @@ def test_code_block(name, run):
 
 def test_the_readmes_example_is_a_program_that_recalls_its_first_run(run, tmp_path):
     (tmp_path / "example.py").write_text(BLOCKS["README.md-0"])
-    assert ["drain the queue" in run("example.py") for _ in range(2)] == [False, True]
+    assert ["Use metric units." in run("example.py") for _ in range(2)] == [False, True]
 
 
 def test_the_tutorial_prints_what_it_shows_and_measures_a_lift(run, tmp_path, monkeypatch):
@@ -81,15 +82,46 @@ def test_the_tutorial_prints_what_it_shows_and_measures_a_lift(run, tmp_path, mo
 
     monkeypatch.chdir(tmp_path)
     page, printed = TUTORIAL.read_text(), ""
-    (tmp_path / "serve.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    for name, program in re.findall(r"as `(\w+\.py)`:\s+```python\n(.*?)```", page, re.S):
+        (tmp_path / name).write_text(program)
     for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$`].*\n)*)", page):
         program, *arguments = shlex.split(command)
         output = {"memcon": memcon, "python": run}[program](*arguments)
         assert {*map(shape, shown.splitlines())} - {"…"} <= {*map(shape, output.splitlines())}
         printed += output
-    assert float(re.search(r"95% interval (\S+)", printed)[1]) > 0
+    assert float(re.search(r"Lift .*95% interval (\S+)", printed)[1]) > 0
     assert "Memory is helping" in (tmp_path / "report.html").read_text()
     assert re.search(r"Deleted [1-9]", printed)
+
+
+RECALL_AFTER_A_FAILURE = """
+from memcon_async import MemCon, tool_action
+steps = [{"action": tool_action("refund", {"order": "A-77123"}), "observation": "Done."}]
+failure = {"id": "f", "task": "Refund my broken lamp", "steps": steps, "success": False}
+def recall():
+    with memcon.episode(failure["task"], user="bo") as episode:
+        return episode.recall().text
+with MemCon.open_sync("memory.db", policy="fixed:fitted") as memcon:
+    memcon.import_episodes([failure], user="ann")
+    print(recall(), "Deleted.")
+    memcon.delete("f")
+    print(recall())
+"""
+
+
+def test_a_source_of_memory_is_added_as_the_architecture_says(run, tmp_path):
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    path, source = re.search(r"as `(\S+)`:\s+```py\n(.*?)```", page, re.S).groups()
+    shutil.copytree(ROOT / "memcon_async", tmp_path / "memcon_async")
+    (tmp_path / path).write_text(source)
+    index = (tmp_path / path).with_name("__init__.py")
+    listed = index.read_text().replace("\n)\n", "\n    Ending,\n)\n", 1)
+    index.write_text(f"from ._ending import Ending\n{listed}")
+
+    before, after = run("-c", RECALL_AFTER_A_FAILURE).split("Deleted.")
+    assert "The latest failure ended with: refund(" in before
+    assert "77123" not in before
+    assert not after.strip()
 
 
 def anchors(page):

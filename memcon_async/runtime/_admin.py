@@ -38,7 +38,8 @@ class Remover:
         return tuple(retired)
 
     async def _teachers(self, id: str) -> list[str]:
-        if (lesson := await self._store.read(steering.find, id)) is None:
+        lesson = await self._store.read(steering.find, id)
+        if lesson is None or lesson.kind != "insight":
             return []
         memory = (await self._scopes.fresh(lesson.scope)).memory
         found = await self._store.read(steering.teachers, lesson)

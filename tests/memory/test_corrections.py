@@ -175,3 +175,10 @@ NO_CORRECTIONS = {
 async def test_what_is_no_correction_teaches_nothing(memcon, case):
     await play(memcon, *NO_CORRECTIONS[case])
     assert await lessons(memcon) == []
+
+
+async def test_a_command_may_mend_a_query(memcon):
+    query = "SELECT name FROM pets"
+    refused = sql(query, "Error: schema is stale, run alembic upgrade")
+    await play(memcon, "List the pets", refused, bash("alembic upgrade head"), sql(query))
+    assert "alembic upgrade head" in taught(await ask(memcon, "List the new pets"))

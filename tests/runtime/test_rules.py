@@ -154,6 +154,14 @@ async def test_retiring_a_mined_lesson_can_retire_all_the_runs_that_teach_it(mem
     assert "override_limit" not in found.text + (await ask(memcon, "refund order 10")).text
 
 
+async def test_a_run_has_no_teachers_to_retire_with_it(memcon):
+    async with memcon.episode("refund order 1", id="r1") as episode:
+        await episode.observe(tool_action("refund", {"order": "A1"}), "refunded")
+        await episode.finish(success=True)
+    assert await memcon.retire("r1", runs=True) == ()
+    assert (await memcon.search("refund order 1")).experiences == ()
+
+
 @pytest.mark.parametrize("pinned", [True, False])
 async def test_a_rewording_stays_with_the_people_that_it_was_for(memcon, pinned):
     rule = await memcon.remember(RULE, pinned=True)

@@ -135,7 +135,7 @@ def draft(matter: str, run: Memory) -> Draft | None:
 def _by_a_tool(found: Correction, *, exact: bool) -> tuple[str, str]:
     if found.field == TABLES:
         return about_tables(found.tool, found.right, found.wrong), found.summary
-    if exact and found.subjects:
+    if exact and found.subjects and found.wrong:
         names, tables = (
             f"`{found.wrong[0]}` was refused and `{found.right[0]}`",
             ", ".join(found.subjects),

@@ -252,7 +252,9 @@ class MemConMiddleware(AgentMiddleware[MemConState, Any]):
                 replace(e, calls={id: ran.get(id) or c for id, c in e.calls.items()})
                 for e in entries
             ]
-        names = None if tools is None and not _in_agent(state) else tool_names(tools or ())
+        # A model whose `bind_tools` keeps the tools to itself has no `kwargs` to list them in.
+        unknown = tools is None and not (_in_agent(state) and hasattr(model, "kwargs"))
+        names = None if unknown else tool_names(tools or ())
         request = await run.prepare(entries, self._agent_name(), tools=names, continues=continues)
         if _in_agent(state):
             self._opened.keep(state[_TURN_KEY], run.id or "")

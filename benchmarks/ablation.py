@@ -21,7 +21,8 @@ import pytest
 
 from memcon_async.evaluation import replay
 from memcon_async.memory import _tuning as tuning
-from memcon_async.memory.vote import _doubts, _poll
+from memcon_async.memory.sources import _procedure, _source
+from memcon_async.memory.vote import _poll
 
 LOGS = "tau2_retail", "tau2_airline"
 TESTS = Path(__file__).parents[1] / "tests" / "memory"
@@ -30,6 +31,15 @@ TESTS = Path(__file__).parents[1] / "tests" / "memory"
 def without_channels(*numbers):
     weights = np.where(np.isin(range(6), numbers), 0, tuning.CHANNEL_WEIGHTS)
     return patch.object(tuning, "CHANNEL_WEIGHTS", weights)
+
+
+@contextlib.contextmanager
+def without_doubts():
+    with (
+        patch.object(_source, "doubts", lambda *_: False),
+        patch.object(_procedure, "doubts", lambda *_: False),
+    ):
+        yield
 
 
 RULES = {
@@ -44,7 +54,7 @@ RULES = {
     "asking more of a change": patch.multiple(
         tuning, SURE_OF_A_CHANGE=tuning.SURE_OF_A_READ, AT_ONCE_A_CHANGE=tuning.AT_ONCE_A_READ
     ),
-    "doubts about a change": patch.object(_doubts.doubts, "__code__", (lambda *_: False).__code__),
+    "doubts about a change": without_doubts(),
 }
 
 

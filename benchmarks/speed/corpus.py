@@ -1,7 +1,6 @@
 """The records, the queries and the stand-in embedder that every store is given."""
 
 import ast
-import json
 import random
 import re
 import sysconfig
@@ -32,13 +31,6 @@ JOBS = {
     "cool": ["put a cool {} in the {}", "cool some {} and put it in the {}"],
     "dry": ["put a dry {} in the {}", "dry some {} and put it in the {}"],
     "wrap": ["put a wrapped {} in the {}", "wrap some {} and put it in the {}"],
-}
-REQUESTS = {
-    "cancel_order": ["I need to cancel my {} order", "please stop the order with the {}"],
-    "return_item": ["I would like to return the {}", "the {} arrived broken and I want a refund"],
-    "exchange_item": ["can I exchange the {} for another", "I got the wrong {} and need a swap"],
-    "change_address": ["my {} must go to a new address", "I moved, so redirect the {} delivery"],
-    "track_parcel": ["where is the {} that I ordered", "the parcel with my {} has not come"],
 }
 
 
@@ -83,29 +75,17 @@ def prose(rng: random.Random) -> dict[str, Any]:
     return _record(task, steps)
 
 
-def chats(rng: random.Random) -> dict[str, Any]:
-    """A customer's request with an aside, three more turns, and five to nine calls."""
-    tool, thing, who = rng.choice(list(REQUESTS)), rng.choice(THINGS), _customer(rng)
-    orders = [f"#W{rng.randrange(10**6, 10**7)}" for _ in range(rng.randint(2, 6))]
-    calls = [("find_user", {"email": f"{who}@example.com"}, who)]
-    calls.append(("get_user", {"user_id": who}, {"user_id": who, "orders": orders}))
-    for order in orders:
-        items = [{"name": it, "item_id": rng.randrange(10**9)} for it in rng.sample(THINGS, 3)]
-        found = {"order_id": order, "status": rng.choice(["pending", "delivered"]), "items": items}
-        calls.append(("get_order", {"order_id": order}, found))
-    calls.append((tool, {"order_id": order, "reason": "no longer needed"}, found))
-    said = [
-        ("assistant", "I can help with that. What is your e-mail address?", 0),
-        ("user", f"It is {who}@example.com.", 0),
-        ("assistant", f"I found the {thing} in order {order}. Shall I go ahead?", len(calls) - 1),
-        ("user", f"Yes, please. {rng.choice(_sentences())}", len(calls) - 1),
-        ("assistant", f"That is done for order {order}. Is there anything else?", len(calls)),
-        ("user", "No, thank you.", len(calls)),
-    ]
-    task = f"Hi! {rng.choice(REQUESTS[tool]).format(thing)}. {rng.choice(_sentences())}"
-    steps = [(f"{name}({json.dumps(given)})", json.dumps(reply)) for name, given, reply in calls]
-    dialogue = [{"role": role, "text": text, "step": step} for role, text, step in said]
-    return _record(task, steps) | {"kind": "episode", "dialogue": dialogue}
+def chats(path: Path, count: int, seed: int) -> Iterator[dict[str, Any]]:
+    """Recorded conversations over and over, each with its numbers redrawn and a reference added."""
+    from benchmarks.conversations import conversations, run_of  # The peers cannot import these.
+
+    for n, chat in enumerate(conversations(path, count)):
+        run = run_of(chat)
+        steps = [(step.action, step.observation) for step in run.steps]
+        said = [it for it in run.dialogue if it.role != "system" and it.text != run.task]
+        dialogue = [{"role": it.role, "text": it.text, "step": it.step} for it in said]
+        record = _record(f"{' '.join(run.task.split())} My reference is {seed}{n:06}.", steps)
+        yield record | {"id": f"{seed}-{n}", "kind": "episode", "dialogue": dialogue}
 
 
 def _customer(rng: random.Random) -> str:
@@ -135,9 +115,10 @@ def _sentences() -> list[str]:
     return sorted(found)
 
 
-def records(corpus: str, count: int, seed: int) -> Iterator[dict[str, Any]]:
-    rng = random.Random(seed)
-    make = {"household": household, "prose": prose, "chats": chats}[corpus]
+def records(corpus: str, count: int, seed: int, recorded: Path) -> Iterator[dict[str, Any]]:
+    if corpus == "chats":
+        return chats(recorded, count, seed)
+    rng, make = random.Random(seed), {"household": household, "prose": prose}[corpus]
     return ({"id": f"{seed}-{n}", **make(rng)} for n in range(count))
 
 

@@ -62,7 +62,8 @@ def with_extensions() -> str:
 
 
 class Bench:
-    def __init__(self, folder: Path, rounds: int) -> None:
+    def __init__(self, folder: Path, rounds: int, chats: Path) -> None:
+        self.chats = chats
         self.folder = folder
         self.rounds = rounds
         self.figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -86,7 +87,8 @@ class Bench:
         file = self.folder / f"{name}-{count}.jsonl"
         if not file.exists():
             with file.with_suffix(".part").open("w", encoding="utf-8") as lines:
-                lines.writelines(f"{json.dumps(r)}\n" for r in corpus.records(name, count, seed=0))
+                records = corpus.records(name, count, 0, self.chats)
+                lines.writelines(f"{json.dumps(record)}\n" for record in records)
             file.with_suffix(".part").rename(file)
         with file.open(encoding="utf-8") as lines:
             return str(file), [json.loads(line)["task"] for line in lines]
@@ -129,7 +131,7 @@ class Bench:
         }
         vectors = np.array([corpus.embed(task) for task in small_tasks])
         for n in range(self.rounds):
-            runs = list(corpus.records(name, MOST_CALLS, seed=n + 1))
+            runs = list(corpus.records(name, MOST_CALLS, n + 1, self.chats))
             for label, store, _, tasks in arms:
                 asked = corpus.queries(name, tasks, MOST_CALLS + QUALITY_QUERIES, random.Random(n))
                 quality = asked[MOST_CALLS:] if "/small/" in label else []
@@ -172,7 +174,9 @@ class Bench:
 
 
 def main() -> None:
+    sys.path.append(str(HERE.parent.parent))
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("chats", type=Path, help="recorded conversations: tau2_retail.jsonl.xz")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--stores", nargs="+", choices=list(STORES), default=list(STORES))
     parser.add_argument("--corpora", nargs="+", default=["household", "prose", "chats"])
@@ -183,7 +187,7 @@ def main() -> None:
     for place in set(map(environment, options.stores)):
         install(place, options.python or with_extensions())
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.keep or Path(scratch), options.rounds)
+        bench = Bench(options.keep or Path(scratch), options.rounds, options.chats)
         bench.folder.mkdir(exist_ok=True)
         for name in options.corpora:
             bench.compare(name, options.stores, large=not options.small)

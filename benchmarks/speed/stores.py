@@ -177,7 +177,7 @@ class Builtin:
         return None
 
     def _policy(self) -> Any:
-        searching = [action for action in self._api.THOMPSON_ACTIONS if action.searches]
+        searching = [action for action in self._api.THOMPSON_ACTIONS if action.top_k]
         return self._api.ThompsonPolicy(actions=searching)
 
     @asynccontextmanager
@@ -212,8 +212,10 @@ class Builtin:
         episode = await self.memcon.begin(task, scope=scope)
         if turn:  # The recall comes in the middle of a chat.
             email = turn.split()[-1].rstrip(".")
+            await episode.add_message("What is your e-mail address?", role="assistant")
             await episode.add_message(turn)
-            await episode.observe(f'find_user({{"email": "{email}"}})', email.partition("@")[0])
+            look = self._api.tool_action("find_user_id_by_email", {"email": email})
+            await episode.observe(look, email.partition("@")[0])
 
         async def recall() -> tuple[Any, ...]:
             found = await episode.recall()

@@ -25,7 +25,8 @@ from memcon_async.learning._paper import (
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
 from memcon_async.learning._stories import Floats, Stories
 
-_PRIORS = {"fitted": 0.6, "lessons": 0.6, "plan_only": 0.35, "noop": 0.32}
+# Lessons alone must save about 80 tokens to be preferred: sure advice that is so short stays.
+_PRIORS = {"fitted": 0.6, "lessons": 0.573, "plan_only": 0.35, "noop": 0.32}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
     for action in (FITTED, *PAPER_ACTIONS, PLAN_ONLY, LESSONS)

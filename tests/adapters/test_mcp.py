@@ -320,6 +320,14 @@ async def test_a_recall_names_the_next_tool_among_those_that_the_caller_has(memc
             assert found["confidence"] > 0.5 if advised else found["confidence"] is None
 
 
+async def test_a_caller_with_no_user_cannot_retire_everyones_note(memcon):
+    note = await memcon.remember(LESSON)
+    async with Client(create_server(memcon)) as nobody:
+        assert "no memory that you may retire" in await refusal(nobody, "retire", id=note.id)
+        await use(nobody, "retire", id=await correct(nobody, "Always shout."))
+        assert await listed(nobody) == [LESSON]
+
+
 async def test_a_pinned_rule_is_not_a_models_to_retire(memcon):
     rule = await memcon.remember(LESSON, pinned=True)
     async with Client(create_server(memcon)) as client:

@@ -409,15 +409,22 @@ class Tools:
         """Return those of the ids that the caller may retire or approve, each with its memory.
 
         A plan has its run's memory, but is everyone's, and so no one user's to retire. A pinned
-        rule is the operator's, and so is a lesson that the application gave or approved.
+        rule is the operator's, and so is a lesson that the application gave or approved. A caller
+        that may write no note for everyone may retire none.
         """
         stored = await self._memcon.memories([*ids, *map(_source, ids)], scope=scope)
+
+        def is_the_operators(id: str, memory: Memory) -> bool:
+            shared = memory.id != id or (memory.kind == "insight" and not memory.private)
+            everyones = shared and not self._memcon.user
+            return everyones or memory.approved or memory.origin == "feedback"
+
         return {
             id: memory
             for id in ids
             if (memory := stored.get(id) or stored.get(_source(id)))
             and not memory.pinned
-            and (self._grant().may_approve or not (memory.approved or memory.origin == "feedback"))
+            and (self._grant().may_approve or not is_the_operators(id, memory))
             and self._reaches(scope, memory.user if memory.id == id else None)
         }
 

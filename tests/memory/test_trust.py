@@ -195,3 +195,36 @@ async def test_colleagues_share_whole_only_in_their_scopes_and_keep_their_own_no
         assert leaked([value, carrier, note], await seen_by(memcon, "bo", scope="shop")) == []
         await memcon.erase("office", user="ann")
         assert leaked([value, carrier], await seen_by(memcon, "bo", scope="office")) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("0612345678", "06 12 34 56 78"),
+        ("0612345678", "+33 612 345 678"),
+        ("DE89370400440532013000", "DE89 3704 0044 0532 0130 00"),
+        ("zofia wrona", "wrona_file"),
+    ],
+)
+async def test_a_value_is_hidden_however_feedback_spaces_it(given, written):
+    moves = call("ship", {"to": given}), feedback(f"Insure over 50 euros, as for {written}.")
+    async with opened() as memcon:
+        await play(memcon, TASK, *moves, user="ann")
+        assert taught((await seen_by(memcon, "bo"))[0]) == "Insure over 50 euros, as for …."
+
+
+async def test_a_tool_that_feedback_names_is_not_hidden_for_a_word_that_the_reader_used():
+    note = "Use secure_room instead."
+    async with opened() as memcon:
+        await play(memcon, "Lock room 4100", call("lock_door", {"id": 4100}), feedback(note))
+        assert taught(await ask(memcon, "Lock room 9999")) == note
+
+
+@pytest.mark.parametrize(("field", "shown"), [("service", True), ("recipient", False)])
+async def test_approval_shares_the_option_that_replaced_the_agents_own(field, shown):
+    wrong, right = (call("ship", {"id": 4411, field: it}) for it in ("ground", "chilled"))
+    async with opened() as memcon:
+        await play(memcon, TASK, wrong, user("No, always chilled, never ground."), right)
+        [lesson] = await lessons(memcon)
+        await memcon.approve(lesson.id)
+        assert ("always chilled, never ground" in taught(await ask(memcon, TASK))) == shown

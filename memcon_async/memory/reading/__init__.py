@@ -30,13 +30,14 @@ from ._remedies import TABLES
 from ._runs import run_memory
 from ._shell import command_in
 from ._trail import USER, is_label, named_by
-from ._values import PARTICULAR
+from ._values import COMPOUND, PARTICULAR
 
 __all__ = [
     "ANSWER",
     "ASKED_AMOUNT",
     "CALLS",
     "CHANNELS",
+    "COMPOUND",
     "OPENING",
     "PARTICULAR",
     "REQUEST",

@@ -16,7 +16,18 @@ from memcon_async.records import (
     own_words,
 )
 
-from ..text import clip, digest, ends, is_plain, lists, pieces, stems, tidy, without_reasoning
+from ..text import (
+    clip,
+    digest,
+    ends,
+    is_plain,
+    lists,
+    parts,
+    pieces,
+    stems,
+    tidy,
+    without_reasoning,
+)
 from ._act import Move
 from ._calls import may_be_call
 from ._condense import fit, prune, shortened, size
@@ -99,7 +110,20 @@ def run_memory(
 def _with_values(found: Correction, task: str, moves: list[Move], user: str | None) -> Correction:
     text = " . ".join([found.words, found.command, *found.right, *found.wrong])
     others = [move for move in moves if found.words[:-1] not in move.step.action + move.reply]
-    return found._replace(values=values_in(text, task, others, user, said_by_user=True))
+    values = values_in(text, task, others, user, said_by_user=True)
+    options = _options(found, task, others)
+    return found._replace(values=tuple(it for it in values if it not in options))
+
+
+def _options(found: Correction, task: str, others: list[Move]) -> list[str]:
+    """A word that the agent chose by itself, and the one that replaced it, are nobody's details."""
+    personal = lists.PERSONAL_FIELDS.intersection(parts(found.field))
+    if found.by == "tool" or personal or not (found.field and found.wrong):
+        return []
+    heard = [task, *[move.step.action if move.by_user else move.reply for move in others]]
+    supplied, changed = set(pieces("\n".join(heard))), [*found.wrong, *found.right]
+    words = all(it.islower() and it.replace("_", "").isalpha() for it in changed)
+    return changed if words and supplied.isdisjoint(pieces(" ".join(changed))) else []
 
 
 def _condensed(steps: list[Step], kept: list[Move], *, sound: bool) -> tuple[Step, ...]:

@@ -13,8 +13,8 @@ from memcon_async.records import Argument, Call, Experience, Memory, Step, tool_
 
 from .._table import PRIVATE, MemoryTable, person
 from .._tuning import SEVERAL
-from ..reading import USER, command_in, fewer, parse, role, spelled, split
-from ..text import HIDDEN, clip, hide
+from ..reading import COMPOUND, USER, command_in, fewer, parse, role, spelled, split
+from ..text import HIDDEN, clip, hide, pieces
 from ._floor import Floor
 from ._privacy import Shared, sorts
 from ._request import Request
@@ -140,7 +140,9 @@ class Gate:
 
         def hidden(token: str, named: bool) -> bool:
             if token not in values:
-                return any(value in token for value in values if not value.isalpha())
+                words = pieces(token) if COMPOUND.fullmatch(token) else ()
+                holds = any(value in token for value in values if not value.isalpha())
+                return holds or any(hidden(word, named) for word in words)
             if named or not (token.isalpha() and token.islower()):
                 return True
             if re.search(rf"\b{token}\b", own):

@@ -151,6 +151,18 @@ NO_CORRECTIONS = {
         user("Thanks! And in Bergen?"),
         call("get_weather", {"city": "Bergen"}),
     ],
+    "one more of the same": [
+        "Order a shirt",
+        call("order", {"item": "shirt", "colour": "white"}),
+        user("And also a blue one"),
+        call("order", {"item": "shirt", "colour": "blue"}),
+    ],
+    "the next command": [
+        "Run the tests",
+        bash("pytest tests/a.py"),
+        user("Great. Now run the linter ruff too"),
+        bash("ruff check ."),
+    ],
     "an objection that changed nothing": [
         REVENUE,
         LEGACY,

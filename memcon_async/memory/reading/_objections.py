@@ -182,7 +182,8 @@ class _Objection:
                 akin = not bag(" ".join(wrong)).isdisjoint(bag(" ".join(taken)))
                 spelled = any("_" in it and it in self._text for it in taken)
                 rest_stays = len(found) < max(len(_arguments(new)), 2)
-                same_job = new.changes and rest_stays and not self._answers
+                further = self._answers or mentions(self._text[:2000], lists.FURTHER)
+                same_job = new.changes and rest_stays and not further
                 signs = self._negates or dropped or akin or spelled or names_field or same_job
                 sure = (taken and signs) or (dropped and self._negates)
             if sure:

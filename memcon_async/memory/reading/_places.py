@@ -34,17 +34,20 @@ CHANNELS = REQUEST, WORD_ORDER, ANSWER, QUESTION, CALLS, RESULT
 Facts = dict[str, str | float]
 ASKED_AMOUNT = "the number in the request"
 
+_NUMBER = r"(?:\d{1,3}(?:,\d{3}){1,2}(?!\d)|\d{1,7})(?:\.\d+)?"
 _FACT = re.compile(
-    r"""(?x) \b([^\W\d]\w{0,31}) ["']? \ ?[:=]\ ? ["']?
-    (?: [$€£]? (-?\d{1,7}(?:\.\d+)?) (?![\w:/-]) | ([^\W\d][^\W\d]{0,24}(?:[ -][^\W\d]{1,16})?)
-        (?=["',;}\n]|\.?\s*$|\.\ |\ \w+[:=]) )"""
+    rf"""(?x) \b([^\W\d]\w{{0,31}}) ["']? \ ?[:=]\ ? ["']?
+    (?: [$€£]? (-?{_NUMBER}) (?![\w:/-]) | ([^\W\d][^\W\d]{{0,24}}(?:[ -][^\W\d]{{1,16}})?)
+        (?=["',;}}\n]|\.?\s*$|\.\ |\ \w+[:=]) )"""
 )
-_AMOUNT = re.compile(r"(?<![\w#.-])\d{1,7}(?:\.\d+)?(?![\w:/-])")
+_AMOUNT = re.compile(rf"(?<![\w#.-]){_NUMBER}(?![\w:/-])")
+_NOTHING = re.compile(r"""\s*(?:\{\s*["']\w+["']:\s*)?(?:\[\]|\{\}|null|None)\s*\}?\s*""")
 _ID = re.compile(r"(?<![\w#])#?(?=\w{0,40}\d)\w{3,40}", re.ASCII)
 _LONGEST_TASK = 600
 _LONGEST_TURN = 400
 _LONGEST_QUESTION = 200
 _LONGEST_RESULT = 1500
+_LONGEST_DENIAL = 60
 _LATEST_TURNS = 3
 _MOST_PAIRS = 48
 _MOST_FACTS = 24
@@ -102,10 +105,22 @@ def facts_in(reply: str) -> Facts:
     found: Facts = {}
     for field, number, label in _FACT.findall(reply[:_LONGEST_RESULT]):
         if len(found) < _MOST_FACTS:
-            found.setdefault(field, label or float(number))
+            found.setdefault(field, label or _number(number))
     if not found and (amount := _AMOUNT.search(reply[:_LONGEST_QUESTION])):
-        found["result"] = float(amount[0])
+        found["result"] = _number(amount[0])
     return found
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ""))
+
+
+def _found_nothing(move: Move) -> bool:
+    """Whether a look gave an empty record, or a short sentence that says no."""
+    reply = move.reply
+    if len(reply) > _LONGEST_DENIAL or not move.act.reads:
+        return False
+    return bool(_NOTHING.fullmatch(reply)) or (":" not in reply and negates(reply))
 
 
 class Walk:
@@ -156,8 +171,9 @@ class Walk:
             found.update(features(CALLS, self._calls_made(own)))
             labels = [f"{field}={it}" for field, it in facts.items() if isinstance(it, str)]
             found.update(features(RESULT, labels or stems(own[-1].reply[:120])))
+            found.update([RESULT.start] * _found_nothing(own[-1]))
         if amount := _AMOUNT.search(self._task):
-            facts[ASKED_AMOUNT] = float(amount[0])
+            facts[ASKED_AMOUNT] = _number(amount[0])
         amounts = [(digest(field), it) for field, it in facts.items() if isinstance(it, float)]
         after = context(own[-1] if own else None, answered=self.answered)
         return Spot(after, sorted(found), facts, tuple(amounts))

@@ -105,6 +105,7 @@ class LessonItem(Item):
         sources: The runs that would only repeat it.
         given: A person gave it, so it may take more room than the action has.
         said_at: How many memories the scope had when it was last said.
+        outlived: The choices that several successes have gone on making since.
     """
 
     rank = 1
@@ -117,6 +118,7 @@ class LessonItem(Item):
     given: bool = False
     said_at: int = -1
     reason: Why = "alike"
+    outlived: frozenset[int] = frozenset()
 
     def lines(self) -> list[str]:
         return [f"- {self.age}{self.insight.text}"]
@@ -129,6 +131,8 @@ class LessonItem(Item):
 
     def objects_to(self, call: Call) -> bool:
         """The call has what was taken out of a corrected one, or lacks what was put in."""
+        if call.choice in self.outlived:
+            return False
         cue, named = self.cue, named_by(call)
         alike = cue.verb == named[0] and (not cue.subjects or {*cue.subjects} & {*call.subjects})
         lacks = alike and not all(value in "\n".join(named) for value in cue.wanted)

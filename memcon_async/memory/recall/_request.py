@@ -89,6 +89,13 @@ class Request:
         """The asker's calls, or all of them if no agent is named."""
         return [it for it in self.done if it.act.call and self.agent in (None, it.step.agent)]
 
+    @cached_property
+    def awaits_an_answer(self) -> bool:
+        """Whether the last move is a question of the asker's own."""
+        said = [it.step for it in self.moves[-1:] if it.spoken and not it.by_user]
+        own = [it.action.rstrip() for it in said if self.agent == it.agent or not it.agent]
+        return any(text.endswith(("?", "\uff1f", "\u061f")) for text in own)
+
     def has(self, tool: str) -> bool:
         """Whether the agent could call this tool now."""
         return not tool or self.tools is None or tool in self.tools

@@ -117,6 +117,8 @@ class _Advice:
         if at_once < (tuning.AT_ONCE_A_CHANGE if call.changes else tuning.AT_ONCE_A_READ):
             if not call.changes or at_once > 1 - tuning.AT_ONCE_A_CHANGE:
                 return None
+            if doubts(poll, made, call, self.ask.task):
+                return None
             runs = self._runs(lambda other: made(other) and other.speaks)
             text = f"{runs} asked the user first, and called {tool} only after their answer."
             return NextStepItem(text, None, None)
@@ -124,7 +126,7 @@ class _Advice:
             return None
         labels = self._sure(call, chose) and not doubts(poll, chose, call, self.ask.task)
         given = self._arguments(run, call, labels=bool(labels))
-        text = f"{self._runs(made)} called {tool} next{given}."
+        text = f"{self._runs(chose if labels and given else made)} called {tool} next{given}."
         if not labels:
             text += self._rivals(rivals)
         return NextStepItem(text, tool, round(confidence**tuning.MODESTY, 2))
@@ -177,6 +179,8 @@ class _Advice:
         request = self.ask.request
         last = request.calls[-1:]
         refused = any(move.refused and digest(move.act.operation) == call.mark for move in last)
+        if call.changes and request.awaits_an_answer:
+            return False
         has = request.has(parse(call.template).tool)
         return has and not (refused or any(item.objects_to(call) for item in self.items))
 

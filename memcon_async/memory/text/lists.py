@@ -18,6 +18,18 @@ NEGATIONS = _set(
 """A change is not advised on one of these unless the runs that made it heard one too. A scope's
 first refusal comes before it has any run to learn the word from."""
 
+HESITATIONS = _set(
+    """wait hold later leave keep instead maybe warte später behalten espera luego attends attendez
+    aspetta подожди подождите потом 等"""
+)
+"""Nor on one of these in the user's answer, or in the question that it answers."""
+
+ENQUIRIES = _set("who when why where what which is are was were did has does")
+"""A question that starts so asks about a change, where "can you" asks for it."""
+
+FURTHER = _set("also too another next then thanks thank great auch danke también gracias aussi 也")
+"""A remark with one of these that denies nothing asks for more, and corrects nothing."""
+
 COURTESIES = _set("please kindly thanks thank you hi hello hey bitte danke por favor gracias merci")
 """Two objections that differ only in these are the same."""
 

@@ -189,7 +189,7 @@ def _kernel(pool: Pool) -> NDArray[Any]:
 def _deciding(pool: Pool, numbers: NDArray[Any], answers: NDArray[Any]) -> NDArray[np.bool_] | None:
     """If one field or amount decides the voters' answers, say who is on the agent's side of it."""
     has = pool.has[:, pool.features >= CALLS.start]  # The regression finds a word that decides.
-    sides = np.column_stack([has[:-1] == has[-1], *_thresholds(pool.amounts, numbers)])
+    sides = np.column_stack([has[:-1] == has[-1], *_thresholds(pool.amounts, numbers, answers)])
     sizes = sides[numbers].sum(0)
     sides = sides[:, (sizes > 1) & (sizes < len(numbers) - 1)]
     if not sides.size:
@@ -203,12 +203,18 @@ def _deciding(pool: Pool, numbers: NDArray[Any], answers: NDArray[Any]) -> NDArr
     return sides[:, best] if evidence[best] > np.log(tried) + tuning.SPLIT_MARGIN else None
 
 
-def _thresholds(amounts: Sequence[dict[float, float]], numbers: Any) -> Iterator[NDArray[Any]]:
+def _thresholds(
+    amounts: Sequence[dict[float, float]], numbers: Any, answers: NDArray[Any]
+) -> Iterator[NDArray[Any]]:
     """For each cut between two amounts, who is on the agent's side. One in the gap has no side."""
     for field, own in amounts[-1].items():
         values = np.array([held.get(field, np.nan) for held in amounts[:-1]])
         if not np.isnan(values[numbers]).any():
             cuts = np.unique(values[numbers])
+            nearest = [*cuts[cuts <= own][-1:], *cuts[cuts >= own][:1]]
+            below, above = (set(answers[values[numbers] == nearest[end]]) for end in (0, -1))
+            if below.isdisjoint(above):
+                continue
             yield values[:, None] <= cuts[cuts >= own]
             yield values[:, None] >= cuts[cuts <= own]
 

@@ -1,5 +1,6 @@
 """Finding the lessons that apply to a request, in the words that its reader may see."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from ... import _tuning as tuning
 from ..._table import ARCHIVED, person
 from ...reading import TABLES
 from ...recall import Caution, Gate, Item, LessonItem, Reader, Topics, topics
+from ...text import negates
 from .._source import Ask, Proposal
 from ._choice import Candidate, choose, ranked
 from ._mining import about_tables
@@ -98,6 +100,8 @@ class Lessons(Shelf):
             return Candidate(item, False, own, frozenset(), score, room)
         things = frozenset(name for kind, name in self._lessons[row].tags if kind == "thing")
         item, score = replace(item, said_at=self.said_at(row)), score * table.weight(row, ask.rng)
+        if lesson.origin in ("feedback", "correction") and against and not negates(lesson.text):
+            item = replace(item, outlived=_made_since(ask, max([item.said_at - 1, *runs])))
         return Candidate(item, lesson.origin == "mined", own, things, score, room)
 
     def _worded(self, gate: Gate, lesson: Memory, ask: Ask | None) -> tuple[str, tuple[str, ...]]:
@@ -180,6 +184,14 @@ class Lessons(Shelf):
             ),
             shared_text=self.shown(replace(gate, request=stranger), lesson),
         )
+
+
+def _made_since(ask: Ask, row: int) -> frozenset[int]:
+    """Feedback may forbid a call or only add to it. What later successes did shows which."""
+    voters = ask.poll.voters if ask.poll else []
+    made = {(it.row, mark) for it in voters if it.row > row and not it.unrated for mark in it.ahead}
+    runs = Counter(mark for _, mark in made)
+    return frozenset(mark for mark in runs if runs[mark] >= tuning.RUNS_FOR_A_CHANGE)
 
 
 def _likeness(ask: Ask, own: Topics) -> float:

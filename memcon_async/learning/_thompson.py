@@ -25,8 +25,7 @@ from memcon_async.learning._paper import (
 from memcon_async.learning._policy import Action, Belief, Choice, Draw, Policy, Result, Situation
 from memcon_async.learning._stories import Floats, Stories
 
-# Lessons alone must save about 80 tokens to be preferred: sure advice that is so short stays.
-_PRIORS = {"fitted": 0.6, "lessons": 0.573, "plan_only": 0.35, "noop": 0.32}
+_PRIORS = {"fitted": 0.6, "lessons": 0.6, "plan_only": 0.35, "noop": 0.32}
 THOMPSON_ACTIONS = tuple(
     replace(action, fresh=action.name == "re_retrieve", prior=_PRIORS.get(action.name, 0.5))
     for action in (FITTED, *PAPER_ACTIONS, PLAN_ONLY, LESSONS)
@@ -43,6 +42,8 @@ _HEAD_START = 0.3
 # power. Before that, a story counts for more the more reward it says the favourite is losing.
 _POWER, _STAKE = 4, 3.0
 _TOKEN_SCALE, _TOKEN_WINDOW = 250, 50
+# A recall of lessons and one sure step is too short to be worth giving up for its tokens.
+_FREE_TOKENS = 60
 _MAX_ROWS = 16
 
 
@@ -207,5 +208,5 @@ class ThompsonPolicy(Policy):
         """Return the reward by story and action, less the tokens' cost and with the head starts."""
         usual, effects = self._model.usual(contexts), self._stories.effects
         gains = self._model.scope(contexts).deviation * (effects - (effects @ usual[1:])[:, None])
-        costs = np.array([self._cost(tokens) for tokens in self._tokens])
+        costs = np.array([self._cost(0 if it <= _FREE_TOKENS else it) for it in self._tokens])
         return np.asarray(usual[0] + gains - costs + self._head_starts)

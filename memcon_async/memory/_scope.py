@@ -16,7 +16,7 @@ from .reading import OPENING
 from .recall import Floor, Gate, Item, LessonItem, Reader, Request, Shared
 from .sources import SOURCES, Ask, Draft, Lessons, Procedure, Proposal, Source
 from .text import digest, fingerprint
-from .vote import Places
+from .vote import Places, name_mark
 
 S = TypeVar("S", bound=Source)
 
@@ -212,7 +212,11 @@ class ScopeMemory:
         self, reader: Reader
     ) -> tuple[list[str], Callable[[Mapping[str, Memory]], dict[str, Plan]]]:
         """The ids of the runs to read, and a function from those to each goal type's plan."""
-        return self._procedure.plans(self.gate(Request("", reader)), self._places.after(OPENING))
+        openings = self._places.after(OPENING)
+        for verb, then in self._lessons.faulted(reader):  # A run from before it may be wrong now.
+            mark = name_mark(verb)
+            openings = [it for it in openings if it.row > then or mark not in it.ahead]
+        return self._procedure.plans(self.gate(Request("", reader)), openings)
 
     def lesson(self, memory: Memory, reader: Reader) -> Lesson:
         """A lesson with its record, and with its status for a reader who had no part in it."""

@@ -76,3 +76,11 @@ async def test_a_run_that_chose_otherwise_is_not_counted_for_a_label(memcon):
     step = (await ask(memcon, "Reorder flour")).next_step
     assert "millco" in step
     assert step.startswith("8 of ")
+
+
+async def test_plans_leave_out_a_way_from_before_its_feedback(memcon):
+    await lock(memcon)
+    assert list(await memcon.plans()) == ["lock_door"]
+    await lock(memcon, numbers=[5000], after=[feedback("Use secure_room instead.")])
+    await play(memcon, *looked(5001), call("secure_room", {"id": 5001}))
+    assert list(await memcon.plans()) == ["secure_room"]

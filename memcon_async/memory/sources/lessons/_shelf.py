@@ -123,6 +123,13 @@ class Shelf(Source):
         lesson = self._lessons[row]
         return max(self.evidence(lesson.cue.matter), default=lesson.stamp)
 
+    def faulted(self, reader: Reader) -> Iterator[tuple[str, int]]:
+        """Each verb that has had feedback, with how many memories the scope had then."""
+        for tag in (it for it in self.tags if it[0] == "verb"):
+            for row in self.filed(tag, reader):
+                if self._lessons[row].origin in ("feedback", "correction"):
+                    yield tag[1], self._lessons[row].stamp
+
     def witnesses(self, row: int) -> list[int]:
         """Whose runs or episodes a lesson came from, with 0 for each that named nobody."""
         cue, owners = self._lessons[row].cue, self._table.owner

@@ -43,10 +43,10 @@ def doubts(poll: Poll, made_it: Question, call: Call, task: str) -> bool:
     shares = dict(zip(every[telling].tolist(), had[telling].tolist(), strict=True))
     own, missing = set(every[asked].tolist()), set(every[(had == 1) & ~asked].tolist())
     novel = {it for it in own if not shares[it]}
-    named = map(word_feature, stems(" ".join(parts(parse(call.template).verb))))
+    named = list(map(word_feature, stems(" ".join(parts(parse(call.template).verb)))))
     return (
         not _WARNINGS.isdisjoint(novel)
-        or _only_enquires(task, novel)
+        or (not own.isdisjoint(named[:1]) and _only_enquires(task, novel))
         or (ANSWER.start in own and shares[ANSWER.start] < 0.5)
         or any(shares.get(word, 0) >= _MOST and word not in own | _SMALL for word in named)
         or _asks_for_something_else(missing, novel)
@@ -56,6 +56,7 @@ def doubts(poll: Poll, made_it: Question, call: Call, task: str) -> bool:
 
 
 def _only_enquires(task: str, novel: set[int]) -> bool:
+    """It names the change in a question such as none of them had, as in "Is it locked?"."""
     first = pieces(task[:40])[:1] * task.rstrip().endswith("?")
     return any(it in lists.ENQUIRIES and word_feature(stems(it)[0]) in novel for it in first)
 

@@ -3,8 +3,8 @@
 Usage: python benchmarks/ablation.py DATA [RULE ...]
 
 DATA is a folder with tau2_retail.jsonl.xz and tau2_airline.jsonl.xz. Both are replayed as by
-`memcon bench replay`. Some rules guard against cases that those logs lack, so the tests of advice
-and of conditions are run too, and those that fail are counted.
+`memcon bench replay`. Some rules guard against cases that those logs lack, so the tests of advice,
+conditions and conversations are run too, and those that fail are counted.
 """
 
 import argparse
@@ -67,7 +67,7 @@ class Failures:
 
 def failed_tests():
     failures = Failures()
-    files = [str(TESTS / f"test_{name}.py") for name in ("advice", "conditions")]
+    files = [str(TESTS / f"test_{name}.py") for name in ("advice", "conditions", "conversations")]
     with contextlib.redirect_stdout(io.StringIO()):
         pytest.main(
             ["-q", "-W", "ignore::pytest.PytestAssertRewriteWarning", *files], plugins=[failures]

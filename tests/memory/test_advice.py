@@ -1,5 +1,6 @@
 """Advice is true or absent. Where silence would pass a test, it also asks for the true advice."""
 
+import json
 import re
 
 import pytest
@@ -409,3 +410,25 @@ async def test_only_the_tools_that_the_agent_has_are_advised(memcon):
         await play(memcon, f"Ship parcel {number}", call("make_label", {"id": number}))
     assert (await ask(memcon, "Ship parcel 7777", tools=["make_label"])).next_tool == "make_label"
     assert "make_label" not in advised(await ask(memcon, "Ship parcel 7777", tools=["send_mail"]))
+
+
+async def test_a_few_runs_show_which_field_decides_and_an_unseen_value_gets_no_change(memcon):
+    def looked_up(state):
+        return "Sort out my loan", call("get_loan", {}, {"state": state})
+
+    for state, tool in [("current", "renew")] * 4 + [("overdue", "fine")] * 3:
+        await play(memcon, *looked_up(state), call(tool))
+    told = [(await ask(memcon, *looked_up(it))).next_tool for it in ("current", "overdue", "lost")]
+    assert told == ["renew", "fine", None]
+
+
+async def test_a_rare_value_of_a_field_is_found_among_many_runs(memcon):
+    def record(number, state, tool):
+        looked_up = {"action": "get_loan({})", "observation": json.dumps({"state": state})}
+        steps = [looked_up, {"action": f"{tool}({{}})", "observation": "ok"}]
+        return {"task": "Sort out my loan", "steps": steps, "success": True, "user": f"u{number}"}
+
+    ways = [("overdue", "fine")] * 5 + [("current", "renew")] * 80
+    await memcon.import_episodes([record(number, *way) for number, way in enumerate(ways)])
+    recall = await ask(memcon, "Sort out my loan", call("get_loan", {}, {"state": "overdue"}))
+    assert recall.next_tool == "fine"

@@ -228,3 +228,12 @@ async def test_approval_shares_the_option_that_replaced_the_agents_own(field, sh
         [lesson] = await lessons(memcon)
         await memcon.approve(lesson.id)
         assert ("always chilled, never ground" in taught(await ask(memcon, TASK))) == shown
+
+
+async def test_a_name_stays_hidden_in_its_plural():
+    said = feedback("Insure each parcel, as the Quennevilles asked.")
+    async with opened() as memcon:
+        await play(memcon, f"{TASK} to Ada Quenneville", agent("Sent."), said, user="ann")
+        recalls = await seen_by(memcon, "bo")
+    assert "Insure" in taught(recalls[0])
+    assert leaked(["Quenneville"], recalls) == []

@@ -55,6 +55,7 @@ def values_in(
 
     def is_value(token: str) -> bool:
         own = pieces(token)
+        own += [word[:-1] for word in own if token in named and word.endswith("s")]  # "the Szabos"
         if token in structure:
             return False
         if not regrouped.isdisjoint(own):

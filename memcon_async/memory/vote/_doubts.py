@@ -50,6 +50,7 @@ def doubts(poll: Poll, made_it: Question, call: Call, task: str) -> bool:
         or (ANSWER.start in own and shares[ANSWER.start] < 0.5)
         or any(shares.get(word, 0) >= _MOST and word not in own | _SMALL for word in named)
         or _asks_for_something_else(missing, novel)
+        or (any(it in RESULT for it in missing) and any(it in RESULT for it in novel))
         or _is_turned_round(missing, task)
         or _is_an_unknown_answer(own, shares)
     )

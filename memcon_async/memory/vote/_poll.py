@@ -23,7 +23,7 @@ Question = Callable[[Voter], Any]
 
 _DEEDS: tuple[Question, ...] = (lambda it: it.tried if it.failed else it.choice, lambda it: it.way)
 _MOST_SPLITS = 2
-_FEWEST_TO_SPLIT = 8
+_FEWEST_TO_SPLIT = 6
 _SHARPNESS = 4
 _COUNTED = 0.2
 """A voter with this share of the greatest weight is counted in the evidence that is shown."""

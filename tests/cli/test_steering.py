@@ -107,7 +107,7 @@ async def test_a_desk_learns_each_role_and_the_reports_show_it(path, monkeypatch
     # The policy soon stops recalling for the reviewer, so that harm may be too small to be sure of.
     assert report.verdict.headline.startswith(("Memory helps the adv", "Memory is helping the adv"))
     assert "the policy recalls nothing" in section(render(report), "roles")
-    assert "For <bdi>reviewer</bdi>" in section(render(report), "policy")
+    assert "for <bdi>reviewer</bdi>" in section(render(report), "policy")
     roles = {role["name"]: role for role in (await cli_json("evaluate", path))["roles"]}
     assert roles["advisor"]["lift"]["low"] > 0 > roles["reviewer"]["lift"]["difference"]
     assert "The role 'reviewer'" in (await cli("evaluate", path)).stdout

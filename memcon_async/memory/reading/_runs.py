@@ -82,7 +82,9 @@ def run_memory(
     # Of a game's wandering, only what led to its end is a way of doing it.
     taken = moves if calls_tools else in_order(said, kept)
     calls = trail(text, taken, task_words)
-    corrections += remedies(done, calls, success=bool(success), private=private)
+    # In a failure, that the error stopped does not show that the change was right.
+    found = remedies(done, calls, success=bool(success), private=private)
+    corrections += [it for it in found if sound or it.taken]
     corrections = list({it.key: it for it in reversed(corrections)}.values())[-_MOST_CORRECTIONS:]
     places, cases = _places(text, taken, calls, success)
     evidence = Evidence(

@@ -42,7 +42,8 @@ async def test_a_question_is_no_order(memcon):
 
 async def test_a_look_that_found_nothing_leads_to_no_change(memcon):
     await lock(memcon)
-    assert (await ask(memcon, *looked(result={"floor": "six"}))).next_tool == "lock_door"
+    found = {"floor": "two", "wing": "east"}
+    assert (await ask(memcon, *looked(result=found))).next_tool == "lock_door"
     for nothing in "[]", "{}", "null", '{"rooms": []}', "No rooms found.":
         assert "lock_door" not in advised(await ask(memcon, *looked(result=nothing)))
 

@@ -192,12 +192,21 @@ class Places:
         if not numbers:
             return None
         held = [*file.features.some(numbers), array("H", spot.features)]
-        features, columns = np.unique(np.frombuffer(b"".join(held), np.uint16), return_inverse=True)
+        features, columns = _numbered(np.frombuffer(b"".join(held), np.uint16).astype(np.intp))
         has = np.zeros((len(held), len(features)), bool)
         has[np.arange(len(held)).repeat(list(map(len, held))), columns] = True
         amounts = [dict(zip(it[::2], it[1::2], strict=True)) for it in file.amounts.some(numbers)]
         weights = _weights(counts[features], has[-1], len(wanted))
         return Pool(file.voters(numbers), features, has, weights, [*amounts, dict(spot.amounts)])
+
+
+def _numbered(features: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """What `np.unique` gives with its inverse, but without sorting."""
+    present, numbers = np.zeros(len(CHANNEL_OF), bool), np.empty(len(CHANNEL_OF), np.uint16)
+    present[features] = True
+    distinct = np.flatnonzero(present)
+    numbers[distinct] = np.arange(len(distinct))
+    return distinct, numbers[features]
 
 
 def _weights(counts: NDArray[Any], asked: Any, places: int) -> NDArray[Any]:

@@ -9,7 +9,7 @@ others at no cost (their equation 5.12), which shows how this scope's advice has
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ _CLEARLY_FARTHER = 0.1
 _USUAL_SUCCESS = 0.7
 _LEAST_WEIGHT = 0.01
 _PRIOR_RECORD = 4
+_BLOCK = 96
+"""A wider product wakes OpenBLAS's threads, which then spin on the application's other cores."""
 
 
 class Poll:
@@ -175,15 +177,21 @@ class Poll:
 
 def _kernel(pool: Pool) -> NDArray[Any]:
     """How alike each two places are, from 0 to 1: a weighted mean of their channels' cosines."""
-    channels, telling = CHANNEL_OF[pool.features], pool.weights > 0
-    worth = tuning.CHANNEL_WEIGHTS * (np.bincount(channels, minlength=len(CHANNELS)) > 0)
-    channels, values = channels[telling], pool.has[:, telling] * pool.weights[telling]
-    member = np.eye(len(CHANNELS))[channels]
+    channels, squares = CHANNEL_OF[pool.features], pool.weights**2
+    # The features are in order, so those of a channel are side by side.
+    edges = np.searchsorted(channels, np.arange(len(CHANNELS) + 1))
+    worth = tuning.CHANNEL_WEIGHTS * (np.diff(edges) > 0)
+    lengths = np.column_stack([pool.has[:, a:b] @ squares[a:b] for a, b in pairwise(edges)])
     # Two places are alike in a channel in which neither has anything to say.
-    scales = np.sqrt(worth / (values**2 @ member + tuning.FAINT))
-    values *= scales[:, channels]
-    kernel = values @ values.T + tuning.FAINT * scales @ scales.T + tuning.BASELINE
-    return kernel / (worth.sum() + tuning.BASELINE)  # type: ignore[no-any-return]
+    scales = np.sqrt(worth / (lengths + tuning.FAINT))
+    kernel = tuning.FAINT * scales @ scales.T + tuning.BASELINE
+    shared = np.flatnonzero(pool.has.sum(0, np.uint16) > 1)
+    values = pool.has[:, shared] * pool.weights[shared] * scales[:, channels[shared]]
+    for block in np.split(values, range(_BLOCK, len(shared), _BLOCK), axis=1):
+        kernel += block @ block.T
+    kernel /= worth.sum() + tuning.BASELINE
+    np.fill_diagonal(kernel, 1)
+    return kernel  # type: ignore[no-any-return]
 
 
 def _deciding(pool: Pool, numbers: NDArray[Any], answers: NDArray[Any]) -> NDArray[np.bool_] | None:
@@ -195,7 +203,7 @@ def _deciding(pool: Pool, numbers: NDArray[Any], answers: NDArray[Any]) -> NDArr
     if not sides.size:
         return None
     tests, kinds = sides[numbers].astype(float), np.column_stack((answers, ~answers))
-    within, total = tests.T @ kinds, kinds.sum(0)
+    within, total = np.column_stack([kind @ tests for kind in kinds.T]), kinds.sum(0)
     evidence = _log_likelihood(within) + _log_likelihood(total - within) - _log_likelihood(total)
     # Features that always come together are one test.
     tried = len(np.unique(np.sqrt(np.arange(2, len(numbers) + 2)) @ tests))

@@ -42,7 +42,7 @@ _HEAD_START = 0.3
 # power. Before that, a story counts for more the more reward it says the favourite is losing.
 _POWER, _STAKE = 4, 3.0
 _TOKEN_SCALE, _TOKEN_WINDOW = 250, 50
-# A recall of lessons and one sure step is too short to be worth giving up for its tokens.
+# A recall of a lesson or of one sure step is too short to be worth giving up for its tokens.
 _FREE_TOKENS = 60
 _MAX_ROWS = 16
 

@@ -5,6 +5,8 @@ Usage: python -m benchmarks.speed.calls tau2_retail.jsonl.xz [--runs 1000 10000]
 
 import argparse
 import asyncio
+import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -12,7 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from mcp import Client
+
 from benchmarks.conversations import conversations, run_of
+from memcon_adapters.mcp import create_server
 from memcon_async import MemCon
 
 PLAYED = 40
@@ -61,7 +66,28 @@ async def measure(store, chats, times):
                 await memcon.erase("default", user=f"newcomer-{number}")
         with times.of("`stats`"):
             await memcon.stats()
+        await measure_mcp(memcon, played, times)
     return played
+
+
+async def measure_mcp(memcon, played, times):
+    """The SDK's client calls the server in this process, so no transport is timed."""
+    async with Client(create_server(memcon)) as client:
+        for run in played:
+            begun = await client.call_tool("begin", {"task": run.task})
+            episode = {"episode_id": begun.structured_content["episode_id"]}
+            for step in run.steps:
+                done = {"action": step.action, "observation": step.observation}
+                with times.of("MCP `observe` and `recall`"):
+                    await client.call_tool("observe", episode | done)
+                    recalled = await client.call_tool("recall", episode)
+                assert not recalled.is_error
+
+
+def measure_report(store, times):
+    command = [Path(sys.executable).with_name("memcon"), "report", store, "-o", f"{store}.html"]
+    with times.of("`memcon report`, as a new process"):
+        subprocess.run(command, check=True, capture_output=True)
 
 
 def measure_blocking(store, played, times):
@@ -86,11 +112,12 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             store, chats = f"{folder}/memory.db", list(conversations(given.chats, runs + PLAYED))
             measure_blocking(store, asyncio.run(measure(store, chats, times)), times)
+            measure_report(store, times)
         columns.append(times)
     print(f"| Median, ms | {' | '.join(f'{runs:,} runs' for runs in given.runs)} |")
     print("|---|" + "--:|" * len(columns))
     for call in columns[0]:
-        print(f"| {call} | {' | '.join(f'{median(it[call]):.3g}' for it in columns)} |")
+        print(f"| {call} | {' | '.join(f'{median(it[call]):,.1f}' for it in columns)} |")
 
 
 if __name__ == "__main__":

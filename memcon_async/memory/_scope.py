@@ -188,7 +188,7 @@ class ScopeMemory:
     def goal_type(self, request: Request) -> str:
         """The name of the way in which the runs with such a task were done."""
         ask = self.ask(request)
-        ways = ask.poll.ranked(lambda voter: voter.way) if ask.poll and ask.fits else []
+        ways = ask.poll.ranked(lambda voter: voter.way) if ask.fits and ask.poll else []
         return self._way_names.get(ways[0][0], OTHER) if ways else OTHER
 
     def propose(self, ask: Ask) -> Proposal:

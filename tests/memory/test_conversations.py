@@ -1,10 +1,12 @@
 """A recall follows the conversation, says what comes next, and is silent when nothing fits."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 
 from memcon_async import UsageError, tool_action
+from memcon_async.memory.vote import Poll
 from tests.memory.support_desk import (
     ask,
     cancellation,
@@ -81,6 +83,17 @@ async def test_neither_a_greeting_nor_repetition_raises_the_floor():
             await converse(memcon, [("user", "reschedule my appointment"), ("move", {}, "ok")])
         assert (await ask(memcon, "Hello! My VPN is broken")).insights
         assert (await ask(memcon, "Stuck at work, reschedule my appointment to Friday")).next_step
+
+
+async def test_no_vote_is_taken_on_a_request_from_another_trade():
+    async with opened() as memcon:
+        for seed in range(40):
+            await converse(memcon, cancellation(customer(seed)))
+        with patch("memcon_async.memory.sources._source.Poll", wraps=Poll) as vote:
+            await ask(memcon, "Our boiler is leaking and the radiators are cold.")
+            assert not vote.called
+            await ask(memcon, "Please cancel my flight.")
+            assert vote.called
 
 
 async def test_a_thought_is_not_the_last_call():

@@ -130,12 +130,14 @@ class Floor:
         """Whether the topics are as well known as those of nearly all the scope's requests."""
         return self._bar is not None and self._familiarity(asked, 0) > self._bar
 
-    def covers(self, rows: Sequence[int], text: str) -> bool:
+    def covers(self, rows: Iterable[int], text: str) -> bool:
         """Whether one of these runs has enough of a text's topics. Of a few runs, any may."""
         few = len(self._said) < _FEW_RUNS or self.small
-        rows = [*rows, *self._said.rows[-_FEW_RUNS:]] if few else rows
+        rows = chain(self._said.rows[-_FEW_RUNS:], rows) if few else rows
         enough = tuning.ALIKE_AMONG_FEW if few else tuning.ALIKE
         asked, rest = topics(text), topics(_GREETING.sub("", text, count=1))
+        if self.likeness(asked, [it for it in asked if self._counts[it]]) < enough:
+            return False  # Not even all the runs together have enough.
         alike = (theirs for theirs in map(self.of, rows) if not rest.isdisjoint(theirs))
         return any(self.likeness(asked, theirs) >= enough for theirs in alike)
 
@@ -151,8 +153,7 @@ class Floor:
 
     def of(self, row: int) -> Sequence[int]:
         """The topics of a run."""
-        found = np.flatnonzero(np.frombuffer(self._said.rows, np.uint32) == row)
-        return self._said.some(found[:1].tolist())[0] if len(found) else ()
+        return self._said.of(row)
 
     def speakers(self, word: str) -> list[int]:
         """The rows of the runs that have a word."""

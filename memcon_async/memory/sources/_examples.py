@@ -27,10 +27,14 @@ class Examples(Source):
         shares = dict(poll.ranked(lambda voter: voter.way)) if poll else {}
         best = max((hit.score for hit in ask.hits if hit.kind == "episode"), default=0.0)
         least = tuning.RIVAL_RUN * max(shares.values(), default=0) * ask.wanted.fitted
+        # Once calls are being made, a fitted recall shows no stranger's run.
+        strangers_too = not (ask.wanted.fitted and ask.request.calls)
         scores: dict[int, float] = {}
         for hit in ask.hits:
             row = table.live(hit.id)
             if row is None or table.flags[row] & INSIGHT or hit.id in ask.seen:
+                continue
+            if not (strangers_too or ask.gate.sees(row)):
                 continue
             share = max(shares.get(table.way[row], 0), 0)
             close = hit.score >= tuning.CLOSE * best or hit.id in ask.vouched
@@ -48,8 +52,6 @@ class Examples(Source):
             firsts = _first_of_each(ranked, table.way)
             ranked = [*firsts, *[row for row in ranked if row not in firsts]]
             ranked = ranked[: max(len(firsts), _FEW)]
-            if ask.request.calls:  # A stranger's run would not be shown, so it is not read.
-                ranked = list(filter(ask.gate.sees, ranked))
         ids = [table.ids[row] for row in ranked[: ask.wanted.runs + _SPARE]]
         return Proposal(ids, partial(self._write, ask, ids))
 

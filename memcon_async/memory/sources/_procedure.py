@@ -23,8 +23,8 @@ _LATEST_OF_A_GOAL = 12
 
 class Procedure(Source):
     def propose(self, ask: Ask) -> Proposal:
-        poll = (ask.wanted.step or ask.wanted.plan) and ask.poll
-        if not (poll and ask.fits):
+        poll = (ask.wanted.step or ask.wanted.plan) and ask.fits and ask.poll
+        if not poll:
             return Proposal()
 
         def speakers(question: Question, most: int) -> list[Voter]:

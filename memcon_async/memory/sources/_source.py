@@ -1,6 +1,6 @@
 """What a source of memory is asked, and what it answers."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -101,12 +101,16 @@ class Ask:
             return True
         if self.has_substance and any(map(floor.familiar, filter(None, self.said))):
             return True
-        rows = [table.rows[id] for id in runs[:_RUNS_TO_COMPARE]]
-        rows += [voter.row for voter in (self.poll.counted if self.poll else [])[:_RUNS_TO_COMPARE]]
         # A "yes, please" in common does not make two conversations alike.
         later = [it for it in self.request.heard[1:][-3:] if weight(topics(it)) >= tuning.SUBSTANCE]
         texts = [self.task, *later] * (floor.small or self.has_substance)
-        return any(floor.covers(rows, text) for text in texts)
+        return any(floor.covers(self._likeliest(runs), text) for text in texts)
+
+    def _likeliest(self, found: list[str]) -> Iterator[int]:
+        """The rows of the best matches, and then of the voters, since a vote takes long."""
+        yield from (self.gate.table.rows[id] for id in found[:_RUNS_TO_COMPARE])
+        if self.poll:
+            yield from (voter.row for voter in self.poll.counted[:_RUNS_TO_COMPARE])
 
     @cached_property
     def spot(self) -> Spot:

@@ -2,7 +2,8 @@
 
 from array import array
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,14 @@ class Lists:
         if self._starts is None:
             self._starts = np.concatenate(([0], np.cumsum(self.sizes, dtype=np.int64)))
         return self._starts
+
+    def of(self, row: int) -> Sequence[int]:
+        """Return a row's first list, or an empty one. The rows must have arrived in order."""
+        number = bisect_left(self.rows, row)
+        if number == len(self) or self.rows[number] != row:
+            return ()
+        start = self.starts().item(number)
+        return self.values[start : start + self.sizes[number]]
 
     def some(self, numbers: list[int]) -> "list[array[Any]]":
         """Return a copy of each of these lists."""

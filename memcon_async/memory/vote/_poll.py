@@ -42,6 +42,7 @@ class Poll:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self._kernel = _kernel(pool)
+        self._standings: dict[int, float] = {}
         numbers = np.flatnonzero([not voter.failed for voter in pool.voters])
         self._near = self._kernel[-1, :-1] ** _SHARPNESS
         self._troubled = any(voter.failed or voter.tried for voter in pool.voters)
@@ -91,7 +92,11 @@ class Poll:
         return min(float(2 * held / (held + against)), 1.0)
 
     def standing_of(self, way: int) -> float:
-        return self.standing(lambda it: it.way == way, lambda it: it.failed and it.way == way)
+        if way not in self._standings:
+            self._standings[way] = self.standing(
+                lambda it: it.way == way, lambda it: it.failed and it.way == way
+            )
+        return self._standings[way]
 
     def count(self, question: Question) -> tuple[int, int]:
         """For how many of the runs that had a say the answer is yes, and how many had one."""

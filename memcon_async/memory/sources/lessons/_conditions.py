@@ -6,6 +6,7 @@ test with Bonferroni's correction for them all.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from math import comb
 from typing import Any, NamedTuple
 
@@ -152,16 +153,18 @@ def _best_test(own: list[_Case], rival: list[_Case]) -> tuple[float, _Test | Non
     """
     cases = sorted([*own, *[case._replace(worked=False) for case in rival]], key=lambda it: it.row)
     total, failures = len(cases), sum(not case.worked for case in cases)
-    fields: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
+    fields: dict[tuple[str, bool], list[tuple[Any, bool]]] = defaultdict(list)
     for case in cases:
+        failure = not case.worked
         for field, value in case.facts.items():
-            fields[field].append((value, not case.worked))
+            fields[field, isinstance(value, str)].append((value, failure))
     found, tried = [], 0
-    for field, seen in fields.items():
-        labels = list(_labels(field, [it for it in seen if isinstance(it[0], str)]))
-        cuts = list(_cuts(field, [it for it in seen if not isinstance(it[0], str)]))
-        tried += len(labels) + min(len(cuts), _TESTS_IN_AN_AMOUNT)
-        for test, size, failed in labels + cuts:
+    for (field, is_label), seen in fields.items():
+        if len(seen) < _FEWEST:
+            continue
+        tests = list((_labels if is_label else _cuts)(field, seen))
+        tried += len(tests) if is_label else min(len(tests), _TESTS_IN_AN_AMOUNT)
+        for test, size, failed in tests:
             if failed >= _MOSTLY * size and failures - failed <= _SELDOM * (total - size) > 0:
                 found.append((_fisher(total, failures, size, failed), test))
     if not found:
@@ -181,10 +184,10 @@ def _fisher(total: int, failures: int, size: int, failed: int) -> float:
 
 def _labels(field: str, seen: Sequence[tuple[str, bool]]) -> Iterator[tuple[_Test, int, int]]:
     """Each test, with how many cases pass it and how many of those failed."""
-    failed = Counter(value for value, failure in seen if failure)
-    for value, size in Counter(value for value, _ in seen).items():
-        if size >= _FEWEST:
-            yield _Test(field, "is", value), size, failed[value]
+    counts = Counter(seen)
+    for value in dict(seen):
+        if (size := counts[value, True] + counts[value, False]) >= _FEWEST:
+            yield _Test(field, "is", value), size, counts[value, True]
 
 
 def _cuts(field: str, seen: list[tuple[float, bool]]) -> Iterator[tuple[_Test, int, int]]:
@@ -201,6 +204,7 @@ def _cuts(field: str, seen: list[tuple[float, bool]]) -> Iterator[tuple[_Test, i
             yield _Test(field, "is over", cut), len(seen) - size, failures - below
 
 
+@lru_cache(maxsize=4096)
 def _round_between(low: float, high: float) -> float:
     """The roundest number from `low` up to `high`. A limit usually is one, and it is nobody's."""
     middle = (low + high) / 2

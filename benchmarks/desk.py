@@ -34,12 +34,16 @@ RATED, REVISED, LATEST = 0.1, 0.2, 200
 
 @dataclass
 class Day:
-    """What the desk saw. `actions` is each role's choices over the last quarter."""
+    """What the desk saw. `spoke` counts each role's last-quarter recalls by `has_advice`."""
 
     ratings: Counter[str] = field(default_factory=Counter)
     with_rule: int = 0
     with_unrated: int = 0
-    actions: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    spoke: defaultdict[str, Counter[bool]] = field(default_factory=lambda: defaultdict(Counter))
+
+
+def has_advice(recall: Recall) -> bool:
+    return bool(recall.experiences or recall.plan or recall.next_step)
 
 
 async def converse(memcon: MemCon, number: int, role: str, rng: Random) -> tuple[Recall, bool]:
@@ -50,8 +54,7 @@ async def converse(memcon: MemCon, number: int, role: str, rng: Random) -> tuple
     async with memcon.episode(task, scope="desk", goal_type=job, **names) as episode:
         await episode.add_message(f"My booking is {booking}.")
         recall = await episode.recall(agent=role)
-        helped = bool(recall.experiences or recall.plan or recall.next_step)
-        success = rng.random() < CHANCES[role][helped]
+        success = rng.random() < CHANCES[role][has_advice(recall)]
         for tool in tools if success else [tools[0], "transfer_to_human"]:
             await episode.observe(tool_action(tool, {"booking_id": booking}), "ok", agent=role)
         await episode.finish(success=None)
@@ -69,7 +72,7 @@ async def work(memcon: MemCon, conversations: int, seed: int) -> Day:
             day.with_rule += RULE in recall.text
             day.with_unrated += "unrated" in recall.text.lower()
             if 4 * number >= 3 * conversations and not (await memcon.lookup(id)).holdout:
-                day.actions[role][recall.action] += 1
+                day.spoke[role][has_advice(recall)] += 1
             if rng.random() < RATED:
                 at, wrong = number + rng.randint(1, LATEST), rng.random() < REVISED
                 due[at].append(("finish", id, success != wrong))
@@ -103,7 +106,7 @@ async def measure(store: Path, conversations: int, seed: int, holdout: float) ->
             db.execute("DELETE FROM snapshots")
         async with MemCon.open(copy) as rebuilt:
             agrees = await rebuilt.learned() == learned
-    idle = {role: counts["noop"] / counts.total() for role, counts in sorted(day.actions.items())}
+    idle = {role: counts[False] / counts.total() for role, counts in sorted(day.spoke.items())}
     return {
         "seed": seed,
         "rated": day.ratings["finish"],
@@ -112,7 +115,7 @@ async def measure(store: Path, conversations: int, seed: int, holdout: float) ->
         "found_by_their_own_customer": found,
         "recalls_that_show_an_unrated_run": day.with_unrated,
         "prefers": prefers,
-        "noop_share_in_the_last_quarter": idle,
+        "silent_share_in_the_last_quarter": idle,
         "a_rebuilt_policy_agrees": agrees,
     }
 

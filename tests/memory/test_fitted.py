@@ -45,6 +45,7 @@ async def test_the_best_supported_rival_is_first_in_the_fields_and_last_in_the_t
 async def test_a_stranger_is_told_the_rivals_with_their_counts_and_shown_no_bare_run():
     recall = await recalled(DISPUTED, "is the parcel late or lost?", user=None)
     assert re.search(r'intent "gone" \(3, \d+%\), intent "delay" \(\d, ', recall.next_step)
+    assert recall.next_step.endswith('the likeliest is intent "gone".')
     assert not recall.experiences
 
 

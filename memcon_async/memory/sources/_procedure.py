@@ -204,17 +204,21 @@ class _Advice:
 
     def _rivals(self, rivals: list[tuple[Voter, Memory]]) -> str:
         """Where the call sorts a case, the classes that the runs chose."""
-        shares, found = dict(self.poll.ranked(lambda voter: voter.choice)), []
+        shares, found = dict(self.poll.ranked(lambda voter: voter.choice)), {}
         for voter, run in rivals:
             call = _next_call(voter, run)
             if call and is_sorting(call) and self._allowed(call):
                 given = self._arguments(run, call, labels=True).removeprefix(", with ")
                 runs = sum(other.choice == voter.choice for other in self.poll.voters)
-                found += [f"{given} ({runs}, {min(shares[voter.choice], 1):.0%})"] * bool(given)
-        listed = ", ".join(found)
-        return f" Judge for yourself among these, with their runs and votes: {listed}." * bool(
-            found
-        )
+                if given:
+                    found.setdefault(given, f"{given} ({runs}, {min(shares[voter.choice], 1):.0%})")
+        if not found:
+            return ""
+        listed = ", ".join(found.values())
+        text = f" Judge for yourself among these, with their runs and votes: {listed}."
+        # A small model tends to copy what it read last.
+        last = f" Of these, the likeliest is {next(iter(found))}."
+        return text + last if len(found) > 1 else text
 
 
 def _next_call(voter: Voter, run: Memory) -> Call | None:

@@ -204,7 +204,8 @@ class _Advice:
 
     def _rivals(self, rivals: list[tuple[Voter, Memory]]) -> str:
         """Where the call sorts a case, the classes that the runs chose."""
-        shares, found = dict(self.poll.ranked(lambda voter: voter.choice)), {}
+        shares = dict(self.poll.ranked(lambda voter: voter.choice))
+        found: dict[str, str] = {}
         for voter, run in rivals:
             call = _next_call(voter, run)
             if call and is_sorting(call) and self._allowed(call):
